@@ -1,0 +1,1 @@
+"""The command line: one module a command, each with `describe(parser)` and `run(args)`."""

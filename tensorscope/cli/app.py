@@ -1,0 +1,64 @@
+"""See PyTorch's memory and compute in the terminal.
+
+example:
+  tensorscope -c "x = torch.arange(24).view(2, 3, 4)" -c "y = x.permute(2, 0, 1)"
+"""
+
+import argparse
+import sys
+
+from tensorscope.core.errors import InputError
+from tensorscope.core.names import pick_word
+from tensorscope.launch.process import EngineProcess
+from tensorscope.protocol.startup import Startup
+from tensorscope.ui.panes import PANES
+
+
+def add_source_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", nargs="?", metavar="FILE", help="a Python script or a tensor file")
+    parser.add_argument("-c", dest="code", action="append", default=[], help="code to run; may be repeated")
+    parser.add_argument("--dtype", metavar="NAME", help="read FILE as raw elements of this dtype")
+
+
+def add_look_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--theme", default="dark", metavar="NAME", help="dark, or light for a projector")
+    parser.add_argument("--ascii", action="store_true", help="draw no box or block characters")
+
+
+def describe(parser: argparse.ArgumentParser) -> None:
+    add_source_options(parser)
+    parser.add_argument("--pane", default="tensor", metavar="NAME", help=", ".join(PANES))
+    parser.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="fill in a field of that pane; may be repeated"
+    )
+    add_look_options(parser)
+
+
+def startup_from(args: argparse.Namespace) -> Startup:
+    for setting in args.set:
+        if "=" not in setting:
+            raise InputError(f"--set takes KEY=VALUE, not {setting!r}")
+    return Startup(
+        file=args.file,
+        raw_dtype=args.dtype,
+        code=tuple(args.code),
+        pane=pick_word(args.pane, PANES, "pane"),
+        settings=dict(setting.split("=", 1) for setting in args.set),
+        theme=pick_word(args.theme, ("dark", "light"), "theme"),
+        ascii_only=args.ascii,
+    )
+
+
+def open_app(startup: Startup) -> int:
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        raise InputError("the app needs a terminal; `tensorscope show` prints the same picture without one")
+    # Torch loads in the engine while this process imports Textual.
+    process = EngineProcess()
+    from tensorscope.launch.client import EngineClient
+    from tensorscope.launch.terminal import run_in_terminal
+
+    return run_in_terminal(startup, EngineClient(process))
+
+
+def run(args: argparse.Namespace) -> int:
+    return open_app(startup_from(args))

@@ -1,0 +1,50 @@
+"""Run the real app without a terminal, and write its screen as SVG or text.
+
+example:
+  tensorscope screenshot out.svg --size 80x24 -c "x = torch.eye(3)" --keys escape right
+"""
+
+import argparse
+import asyncio
+import re
+
+from tensorscope.cli import app
+from tensorscope.core.errors import InputError
+from tensorscope.core.textfiles import as_path, write_text
+from tensorscope.launch.client import EngineClient
+from tensorscope.launch.process import EngineProcess
+
+_LARGEST_SIDE = 500
+
+
+def describe(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("out", metavar="OUT", help="a name that ends in .svg or .txt")
+    app.describe(parser)
+    parser.add_argument("--size", default="120x40", metavar="COLSxROWS", help="default: 120x40")
+    parser.add_argument(
+        "--keys", nargs="+", default=[], metavar="KEY", help="keys to press, such as f3 or ctrl+z; other text is typed"
+    )
+
+
+parse = argparse.ArgumentParser.parse_intermixed_args
+
+
+def run(args: argparse.Namespace) -> int:
+    out = as_path(args.out)
+    if out.suffix.lower() not in (".svg", ".txt"):
+        raise InputError(f"{out}: the name must end in .svg or .txt")
+    size, startup = _parse_size(args.size), app.startup_from(args)
+    engine = EngineClient(EngineProcess())
+    from tensorscope.launch.terminal import make_app
+    from tensorscope.ui.capture import photograph
+
+    shot = asyncio.run(photograph(lambda: make_app(startup, engine), size, args.keys))
+    write_text(out, shot.svg if out.suffix.lower() == ".svg" else shot.text)
+    return 0
+
+
+def _parse_size(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,4})\s*[x×]\s*(\d{1,4})", text.strip().lower())
+    if not found or not all(1 <= int(side) <= _LARGEST_SIDE for side in found.groups()):
+        raise InputError(f"--size takes COLSxROWS, each from 1 to {_LARGEST_SIDE}, like 80x24; not {text!r}")
+    return int(found[1]), int(found[2])

@@ -1,0 +1,1 @@
+"""Pure models and helpers. Standard library only."""

@@ -1,0 +1,46 @@
+"""Every private torch name that we rely on, so that a new release breaks in one place."""
+
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+Op = Any  # torch._ops.OpOverload
+
+
+class DispatchMode(TorchDispatchMode):
+    """Sees each ATen operation. Subclasses define `__torch_dispatch__`."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        # The default imports dynamo on the first operation, which takes over a second.
+        return False
+
+
+def op_name(op: Op) -> str:
+    """`clone` for aten.clone.default."""
+    return str(op._schema.name).rpartition("::")[2]
+
+
+def argument_names(op: Op) -> list[str]:
+    return [argument.name for argument in op._schema.arguments]
+
+
+def declared_writes(op: Op) -> list[str]:
+    """The arguments that the schema marks as written to."""
+    return [a.name for a in op._schema.arguments if a.alias_info is not None and a.alias_info.is_write]
+
+
+def is_composite(op: Op) -> bool:
+    """Whether the operation is made of others. A mode sees these whole only under inference_mode."""
+    try:
+        return bool(op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd))
+    except RuntimeError:
+        return False
+
+
+def in_backward() -> bool:
+    return torch._C._current_graph_task_id() != -1

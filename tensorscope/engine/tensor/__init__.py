@@ -1,0 +1,1 @@
+"""The workspace: runs statements, and says what they did to memory."""

@@ -1,0 +1,1 @@
+"""Start, interrupt and restart the other process."""

@@ -1,0 +1,1 @@
+"""Frozen requests and replies, one module a topic. They carry builtins and core records only."""

@@ -1,0 +1,34 @@
+"""What every request has in common, and what an engine offers to those who ask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Protocol, TypeVar
+
+Reply = TypeVar("Reply")
+OnProgress = Callable[[Any], None]
+
+
+class Request(Generic[Reply]):
+    """A question to the engine. One in `protocol/<topic>.py` is answered in `engine/<topic>/handlers.py`."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    """An update sent before the reply."""
+
+    update: object
+
+
+class Engine(Protocol):
+    """Answers one request at a time, in the order asked."""
+
+    @property
+    def busy(self) -> bool: ...
+
+    async def ask(self, request: Request[Reply], on_progress: OnProgress | None = None) -> Reply:
+        """Raises a TensorscopeError on failure. A request cancelled before its turn is never sent."""
+
+    def interrupt(self) -> None:
+        """Make the running request end soon, with Interrupted."""
+
+    def close(self) -> None: ...

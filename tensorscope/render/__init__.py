@@ -1,0 +1,1 @@
+"""Records to Rich renderables, shared by the app and the headless commands."""

@@ -1,0 +1,24 @@
+"""User text stays text: never markup, never a terminal command."""
+
+from collections.abc import Iterable
+
+from rich.text import Text
+
+from tensorscope.render.styles import MUTED
+
+_INVISIBLE = [*range(0x20), *range(0x7F, 0xA0), 0x2028, 0x2029, *range(0x202A, 0x202F), *range(0x2066, 0x206A)]
+_ESCAPES = {code: ascii(chr(code))[1:-1] for code in (*_INVISIBLE, *range(0xD800, 0xE000))} | {9: "    ", 10: "\n"}
+
+
+def printable(text: str) -> str:
+    """Spell out control characters. Line feeds stay."""
+    return text if text.isprintable() else text.translate(_ESCAPES)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def dotted(parts: Iterable[str | Text]) -> Text:
+    """Short facts on one line, with a dot between them. Empty parts are left out."""
+    return Text.assemble((" · ", MUTED)).join(plain(part) if isinstance(part, str) else part for part in parts if part)

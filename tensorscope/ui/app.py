@@ -1,0 +1,171 @@
+"""The frame around the panes: tabs, help, the palette and the keys that work everywhere."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from importlib import import_module
+from typing import Any, ClassVar
+
+from textual import events
+from textual.app import App, ComposeResult, SystemCommand
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.filter import LineFilter
+from textual.screen import Screen
+from textual.widget import Widget
+
+from tensorscope.core.errors import TensorscopeError
+from tensorscope.protocol.base import Engine
+from tensorscope.protocol.startup import Startup
+from tensorscope.render.text import printable
+from tensorscope.ui.filters import AsciiOnly
+from tensorscope.ui.keys import Action, actions_of
+from tensorscope.ui.pane import OpenPane, Pane, Shared
+from tensorscope.ui.panes import PANES
+from tensorscope.ui.theme import app_theme, named_colours
+from tensorscope.ui.widgets.chrome import SMALLEST_WINDOW, KeyHints, Tabs, TooSmall
+
+
+class TensorscopeApp(App[None]):
+    TITLE = "tensorscope"
+    CSS_PATH = "app.tcss"
+    AUTO_FOCUS = "*"
+    ALLOW_SELECT = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("f1", "help", "help", show=False, priority=True),
+        Binding("question_mark", "help", show=False),
+        *(
+            Binding(f"f{number + 1}", f"pane({name!r})", f"go to {name.title()}", show=False, priority=True)
+            for number, name in enumerate(PANES, start=1)
+        ),
+        *(Binding(str(number), f"pane({name!r})", show=False) for number, name in enumerate(PANES, start=1)),
+        Binding("ctrl+c", "interrupt", "interrupt the running work", show=False, priority=True),
+        Binding("f9", "switch_theme", "switch between the dark and light themes", show=False, priority=True),
+        Binding("ctrl+p", "command_palette", "commands", tooltip="search every command", priority=True),
+        Binding("ctrl+q", "quit", "quit", priority=True),
+        Binding("q", "quit", show=False),
+    ]
+
+    def __init__(self, startup: Startup, engine: Engine, jobs: Engine) -> None:
+        super().__init__()
+        self.shared = Shared(startup, engine, jobs)
+        self.failure: TensorscopeError | None = None
+        """Why the app could not open as asked; the command line reports it."""
+        self.animation_level = "none"
+        self.ansi_theme_dark, self.ansi_theme_light = named_colours(dark=True), named_colours(dark=False)
+        for dark in (True, False):
+            self.register_theme(app_theme(dark))
+        self.theme = startup.theme
+        self._extra_filters = [AsciiOnly()] if startup.ascii_only else []
+        self._panes: dict[str, Pane] = {}
+        self._tabs = Tabs()
+        self._stage = Container(id="stage")
+        self._too_small = TooSmall()
+        self._switching = asyncio.Lock()
+
+    @property
+    def pane(self) -> Pane:
+        """The pane in front."""
+        return self._panes[self._tabs.current]
+
+    def compose(self) -> ComposeResult:
+        self._tabs.current = PANES[0]
+        yield self._tabs
+        # The first pane is always there, since it runs the code that the app was opened with.
+        with self._stage:
+            yield self._make_pane(PANES[0])
+        yield KeyHints()
+        yield self._too_small
+
+    def on_mount(self) -> None:
+        if threading.current_thread() is threading.main_thread():
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
+        self.run_worker(self._open_as_asked())
+
+    def on_unmount(self) -> None:
+        self.shared.close()
+
+    def on_resize(self, event: events.Resize) -> None:
+        self._too_small.display = any(have < need for have, need in zip(event.size, SMALLEST_WINDOW, strict=True))
+
+    def on_open_pane(self, message: OpenPane) -> None:
+        self.pane.attempt(partial(self.open_pane, message.name, message.settings))
+
+    async def open_pane(self, name: str, settings: Mapping[str, str]) -> None:
+        async with self._switching:
+            if name not in self._panes:
+                await self._stage.mount(self._make_pane(name))
+            for other, pane in self._panes.items():
+                pane.display = other == name
+            self._tabs.current = name
+            self._tabs.redraw()
+            pane = self.pane
+            if not pane.has_focus_within:
+                self._stage.screen.set_focus(None)
+            pane.enter()
+        if settings:
+            pane.check_settings(settings)
+            await pane.configure(settings)
+
+    def notify(self, message: str, **options: Any) -> None:
+        """Messages quote the user, so they are never markup."""
+        options["markup"] = False
+        super().notify(printable(message), **options)
+
+    def get_line_filters(self) -> Sequence[LineFilter]:
+        return [*super().get_line_filters(), *self._extra_filters]
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        for place, actions in self._actions():
+            for action in actions:
+                title = action.meaning[0].upper() + action.meaning[1:]
+                yield SystemCommand(title, f"{place}: {action.key}", partial(self._perform, action))
+
+    async def action_pane(self, name: str) -> None:
+        if len(self.screen_stack) == 1:
+            await self.open_pane(name, {})
+
+    def action_help(self) -> None:
+        from tensorscope.ui.help import HelpScreen
+
+        if isinstance(self.screen, HelpScreen):
+            self.pop_screen()
+        else:
+            self.push_screen(HelpScreen(self._tabs.current.title(), self.pane.HELP, self._actions()))
+
+    async def action_interrupt(self) -> None:
+        """A pane may define `action_cancel`, for what it has running or half typed."""
+        running = [engine for engine in (self.shared.engine, self.shared.jobs) if engine.busy]
+        if not await self.run_action("cancel", self.pane) and not running:
+            self.notify("Nothing is running. ctrl+q quits.", timeout=2)
+        for engine in running:
+            engine.interrupt()
+
+    def action_switch_theme(self) -> None:
+        self.theme = "light" if self.theme == "dark" else "dark"
+
+    async def _open_as_asked(self) -> None:
+        try:
+            await self.open_pane(self.shared.startup.pane, self.shared.startup.settings)
+        except TensorscopeError as error:
+            self.failure = error
+            self.exit()
+
+    def _make_pane(self, name: str) -> Pane:
+        module = import_module(f"tensorscope.ui.panes.{name}.pane")
+        self._panes[name] = getattr(module, f"{name.title()}Pane")(self.shared)
+        return self._panes[name]
+
+    def _actions(self) -> list[tuple[str, list[Action]]]:
+        """Grouped by where they work: a widget names its place in PLACE."""
+        groups: dict[str, dict[str, Action]] = {}
+        for node in (*self.pane.walk_children(Widget, with_self=True), self):
+            place = "Anywhere" if node is self else getattr(node, "PLACE", self._tabs.current.title())
+            for action in actions_of(node):
+                groups.setdefault(place, {}).setdefault(action.meaning, action)
+        return [(place, list(actions.values())) for place, actions in groups.items()]
+
+    async def _perform(self, action: Action) -> None:
+        await self.run_action(action.binding.action, action.node)

@@ -1,0 +1,75 @@
+"""Drive the app without a terminal, and take its picture."""
+
+import asyncio
+import io
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rich.console import Console
+from textual.keys import Keys
+from textual.pilot import Pilot
+
+from tensorscope.ui.app import TensorscopeApp
+
+_KEY_NAMES = {key.value for key in Keys} | {"space"}
+
+
+@dataclass(frozen=True)
+class Shot:
+    text: str
+    svg: str
+
+
+async def settle(app: TensorscopeApp, pilot: Pilot[None]) -> None:
+    """Wait until the engines and the panes have nothing left to do, or a dialog waits for an answer."""
+    quiet = 0
+    while quiet < 3 and app.is_running:
+        await pilot.pause(0)
+        working = len(app.screen_stack) == 1 and any(not worker.is_finished for worker in app.workers)
+        if working or app.shared.engine.busy or app.shared.jobs.busy:
+            quiet = 0
+            await asyncio.sleep(0.005)
+        else:
+            quiet += 1
+
+
+async def press(app: TensorscopeApp, pilot: Pilot[None], keys: Sequence[str]) -> None:
+    """Press each named key, type any other text, and let the app settle after each."""
+    for key in keys:
+        await pilot.press(*([key] if key in _KEY_NAMES else key))
+        await settle(app, pilot)
+
+
+def _recording(app: TensorscopeApp) -> Console:
+    console = Console(
+        width=app.size.width,
+        height=app.size.height,
+        file=io.StringIO(),
+        force_terminal=True,
+        color_system="truecolor",
+        record=True,
+        legacy_windows=False,
+    )
+    screen = app.screen._compositor.render_update(full=True, screen_stack=app._background_screens, simplify=True)
+    console.print(screen)
+    return console
+
+
+def screen_text(app: TensorscopeApp) -> str:
+    return "".join(line.rstrip() + "\n" for line in _recording(app).export_text().splitlines())
+
+
+def screen_svg(app: TensorscopeApp) -> str:
+    return _recording(app).export_svg(title=app.title, theme=app.ansi_theme, unique_id="tensorscope")
+
+
+async def photograph(make_app: Callable[[], TensorscopeApp], size: tuple[int, int], keys: Sequence[str]) -> Shot:
+    os.environ.pop("NO_COLOR", None)  # The same command gives the same picture everywhere.
+    app = make_app()
+    async with app.run_test(size=size, notifications=True) as pilot:
+        await settle(app, pilot)
+        if app.failure:
+            raise app.failure
+        await press(app, pilot, keys)
+        return Shot(screen_text(app), screen_svg(app))

@@ -1,0 +1,76 @@
+"""What every pane is given, and what the app expects of it."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+from textual.message import Message
+from textual.widget import Widget
+
+from tensorscope.core.errors import InputError, Interrupted, TensorscopeError
+from tensorscope.core.names import advice
+from tensorscope.protocol.base import Engine
+from tensorscope.protocol.startup import Startup
+
+
+@dataclass
+class Shared:
+    """The state that panes have in common."""
+
+    startup: Startup
+    engine: Engine
+    """Holds the user's variables."""
+    jobs: Engine
+    """A second process for benchmarks and training, so that killing one costs no variables."""
+    current_tensor: str | None = None
+    """The name of the tensor that the Tensor pane shows; `_` for a result without one."""
+
+    def close(self) -> None:
+        self.engine.close()
+        self.jobs.close()
+
+
+class OpenPane(Message):
+    """Ask the app to show a pane and configure it. Panes never call each other."""
+
+    def __init__(self, name: str, settings: Mapping[str, str] | None = None) -> None:
+        super().__init__()
+        self.name = name
+        self.settings = settings or {}
+
+
+class Pane(Widget):
+    """One tab. The described BINDINGS of the pane and its widgets fill the help, the palette and the footer."""
+
+    DEFAULT_CSS = "Pane { height: 1fr; }"
+    HELP: ClassVar[str] = ""
+    SETTINGS: ClassVar[tuple[str, ...]] = ()
+    """The keys that `configure` takes, from --set, from lessons and from other panes."""
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__()
+        self.shared = shared
+
+    def enter(self) -> None:
+        """The pane has come to the front: place the focus, and catch up with shared state."""
+
+    async def configure(self, settings: Mapping[str, str]) -> None:
+        """Fill in fields as if typed. Raises InputError on a bad value."""
+
+    def check_settings(self, settings: Mapping[str, str]) -> None:
+        for key in settings:
+            if key not in self.SETTINGS:
+                raise InputError(f"unknown setting {key!r}; {advice(key, self.SETTINGS)}")
+
+    def attempt(self, work: Callable[[], Awaitable[object]], newest_of: str | None = None) -> None:
+        """Run work in the background, and show its failure. Under `newest_of`, new work cancels the old."""
+
+        async def guarded() -> None:
+            try:
+                await work()
+            except Interrupted:
+                pass
+            except TensorscopeError as error:
+                self.notify(str(error), severity="error")
+
+        self.run_worker(guarded, group=newest_of or "default", exclusive=newest_of is not None)  # type: ignore[arg-type]

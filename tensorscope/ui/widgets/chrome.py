@@ -1,0 +1,77 @@
+"""The lines around a pane: tabs above, keys below, and the notice for a window that is too small."""
+
+from collections.abc import Iterator
+
+from rich.text import Text
+from textual import events
+
+from tensorscope.render.styles import KEY, MUTED
+from tensorscope.render.text import dotted, plain
+from tensorscope.ui.keys import Action, actions_of
+from tensorscope.ui.pane import OpenPane
+from tensorscope.ui.panes import PANES
+from tensorscope.ui.widgets.canvas import Canvas, Drawing
+
+SMALLEST_WINDOW = (60, 18)
+
+
+class Tabs(Canvas):
+    DEFAULT_CSS = "Tabs { height: 1; background: $surface; }"
+
+    def __init__(self) -> None:
+        super().__init__(self._line)
+        self.current = ""
+        self.status = ""
+
+    def on_click(self, event: events.Click) -> None:
+        edge = 0
+        for name in PANES:
+            edge += len(name) + 2
+            if event.x < edge:
+                self.post_message(OpenPane(name))
+                return
+
+    def _line(self, width: int, height: int) -> list[Text]:
+        line = Text()
+        for name in PANES:
+            line.append(*((f"[{name.title()}]", KEY) if name == self.current else (f" {name.title()} ", "")))
+        right = dotted([plain(self.status, MUTED), Text.assemble(("F1", KEY), (" help ", MUTED))])
+        return [line + " " * max(1, width - line.cell_len - right.cell_len) + right]
+
+
+class KeyHints(Canvas):
+    """The shown bindings that work where the focus is, nearest first."""
+
+    DEFAULT_CSS = "KeyHints { height: 1; background: $surface; }"
+
+    def __init__(self) -> None:
+        super().__init__(self._line)
+
+    def on_mount(self) -> None:
+        self.screen.bindings_updated_signal.subscribe(self, lambda screen: self.redraw())
+
+    def _working(self) -> Iterator[Action]:
+        active = self.screen.active_bindings
+        for node in (self.screen.focused or self.screen).ancestors_with_self:
+            for action in actions_of(node):
+                owner = active.get(action.binding.key.split(",")[0])
+                if action.binding.show and owner and owner.node is node and owner.enabled:
+                    yield action
+
+    def _line(self, width: int, height: int) -> list[Text]:
+        hints = [Text.assemble(" ", (a.key, KEY), " ", (a.binding.description, MUTED), " ") for a in self._working()]
+        # The last two, the palette and quitting, lead to everything else.
+        while len(hints) > 2 and sum(hint.cell_len for hint in hints) > width:
+            del hints[-3]
+        return [Text().join(hints)]
+
+
+class TooSmall(Canvas):
+    DEFAULT_CSS = "TooSmall { layer: notice; width: 100%; height: 100%; display: none; background: $background; }"
+
+    def __init__(self) -> None:
+        super().__init__(self._notice)
+
+    def _notice(self, width: int, height: int) -> Drawing:
+        columns, rows = SMALLEST_WINDOW
+        return Text(f"This window is too small: {width}×{height}. It needs {columns}×{rows}; 80×24 is better.")
