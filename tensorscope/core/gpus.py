@@ -97,3 +97,11 @@ def find_gpu(name: str) -> Gpu:
     short = {short: _BY_NAME[full] for short, full in _SHORT_NAMES.items()}
     reported = {reported: gpu for gpu in GPUS for reported in gpu.reported_as}
     return pick(name, short | _BY_NAME | reported, "GPU")
+
+
+def identify(reported_name: str, sm_count: int) -> Gpu | None:
+    """The part that torch reports, matched whole: an A10G is no A10, and a MIG slice has too few SMs."""
+    for gpu in GPUS:
+        if reported_name.strip() in gpu.reported_as and gpu.sm_count in (None, sm_count):
+            return gpu
+    return None

@@ -1,0 +1,156 @@
+"""The one interface to a device: its name, its free memory, and how to wait for it and time it."""
+
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import torch
+
+from tensorscope.core.errors import InputError
+from tensorscope.core.gpus import Gpu, identify
+from tensorscope.core.names import advice, clip
+
+Work = Callable[[], object]
+_CGROUP = Path("/sys/fs/cgroup")
+
+
+class Device:
+    """The CPU, and the base of the others. `torch` is what to pass as `device=`."""
+
+    def __init__(self, where: str = "cpu") -> None:
+        self.torch = torch.device(where)
+
+    @property
+    def kind(self) -> str:
+        """cpu, cuda, rocm or mps."""
+        return self.torch.type
+
+    @property
+    def name(self) -> str:
+        return _processor_name()
+
+    @property
+    def gpu(self) -> Gpu | None:
+        """Its rated peaks, if it is exactly a part in the table."""
+        return None
+
+    def free_memory(self) -> int:
+        return _free_host_memory()
+
+    def synchronize(self) -> None:
+        """Wait for the work that has been queued."""
+
+    def time(self, work: Work, calls: int = 1, before: Work = lambda: None) -> list[float]:
+        """The seconds that each call takes on the device. `before` runs ahead of each, outside the timed span."""
+        seconds = []
+        for _ in range(calls):
+            before()
+            self.synchronize()
+            start = time.perf_counter()
+            work()
+            self.synchronize()
+            seconds.append(time.perf_counter() - start)
+        return seconds
+
+
+class Mps(Device):
+    def free_memory(self) -> int:
+        return max(0, torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory())
+
+    def synchronize(self) -> None:
+        torch.mps.synchronize()
+
+
+class Cuda(Device):
+    """NVIDIA, and AMD through ROCm, which torch also calls cuda."""
+
+    @property
+    def kind(self) -> str:
+        return "rocm" if torch.version.hip else "cuda"
+
+    @property
+    def name(self) -> str:
+        return str(torch.cuda.get_device_properties(self.torch).name)
+
+    @property
+    def gpu(self) -> Gpu | None:
+        return identify(self.name, torch.cuda.get_device_properties(self.torch).multi_processor_count)
+
+    def free_memory(self) -> int:
+        # Blocks in torch's cache look taken to the driver, but are ours to reuse.
+        cached = torch.cuda.memory_reserved(self.torch) - torch.cuda.memory_allocated(self.torch)
+        return torch.cuda.mem_get_info(self.torch)[0] + cached
+
+    def synchronize(self) -> None:
+        torch.cuda.synchronize(self.torch)
+
+    def time(self, work: Work, calls: int = 1, before: Work = lambda: None) -> list[float]:
+        """All calls are queued before any is waited for, so that the GPU does not idle between its events."""
+        # An event is recorded on the current device's stream, whichever device the work is on.
+        with torch.cuda.device(self.torch):
+            spans = [(_event(), _event()) for _ in range(calls)]
+            self.synchronize()
+            for start, end in spans:
+                before()
+                start.record()
+                work()
+                end.record()
+            self.synchronize()
+        return [start.elapsed_time(end) / 1000 for start, end in spans]
+
+
+def _event() -> torch.cuda.Event:
+    return torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
+
+
+def pick_device(name: str = "auto") -> Device:
+    """The best device that is present, or the one named: cpu, mps, cuda, cuda:1. Raises InputError."""
+    kind, colon, index = name.strip().lower().partition(":")
+    if kind in ("auto", "", "gpu") and not colon:
+        best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        if kind == "gpu" and best == "cpu":
+            raise InputError(f"no GPU is available to torch {torch.__version__}; use cpu")
+        kind = best
+    if kind not in ("cpu", "mps", "cuda", "rocm") or (colon and not re.fullmatch("[0-9]{1,3}", index)):
+        raise InputError(f"unknown device {clip(name)!r}; {advice(name, ('auto', 'cpu', 'cuda', 'cuda:1', 'mps'))}")
+    if kind == "cpu":
+        return Device()
+    if kind == "mps":
+        if not torch.backends.mps.is_available():
+            raise InputError("device mps is not available: it needs macOS on Apple silicon; use cpu")
+        return Mps("mps")
+    if not torch.cuda.is_available():
+        why = "sees no GPU" if torch.backends.cuda.is_built() else "was built without it"  # type: ignore[no-untyped-call]
+        raise InputError(f"device {kind} is not available: torch {torch.__version__} {why}; use cpu")
+    number, present = int(index) if index else torch.cuda.current_device(), torch.cuda.device_count()
+    if number >= present:
+        raise InputError(f"device cuda:{number} is not present: the last one is cuda:{present - 1}")
+    return Cuda(f"cuda:{number}")
+
+
+def _processor_name() -> str:
+    with suppress(OSError, subprocess.SubprocessError):
+        if sys.platform == "darwin":
+            return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
+        if found := re.search(r"(?m)^model name\s*:(.+)", Path("/proc/cpuinfo").read_text()):
+            return " ".join(re.sub(r"\((R|TM)\)", "", found[1]).split())
+    return platform.machine() or "CPU"
+
+
+def _free_host_memory() -> int:
+    # macOS has no simple figure for what is free, so take half of all there is.
+    free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+    with suppress(OSError):
+        if found := re.search(r"MemAvailable:\s*(\d+) kB", Path("/proc/meminfo").read_text()):
+            free = int(found[1]) * 1024
+    # A container sees the host's memory, and is killed at its own limit. Its file cache can be given up.
+    with suppress(OSError, ValueError):
+        if used := re.search(r"(?m)^anon (\d+)", (_CGROUP / "memory.stat").read_text()):
+            free = min(free, max(0, int((_CGROUP / "memory.max").read_text()) - int(used[1])))
+    return free
