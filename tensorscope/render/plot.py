@@ -119,8 +119,8 @@ def plot(
     series: Sequence[Series],
     width: int,
     height: int,
-    x: Axis = Axis(),  # noqa: B008 - frozen
-    y: Axis = Axis(),  # noqa: B008
+    x: Axis = Axis(),
+    y: Axis = Axis(),
     selected: Point | None = None,
 ) -> list[Text]:
     """Exactly `height` lines of `width` cells. Points that an axis cannot show, such as NaN, are left out.
