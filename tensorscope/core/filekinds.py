@@ -1,0 +1,94 @@
+"""Tell what a file is from its first bytes, whatever its name says."""
+
+import codecs
+import re
+import stat
+from enum import Enum
+from pathlib import Path
+
+from tensorscope.core.errors import InputError
+
+_HEAD = 8192
+
+
+class Kind(Enum):
+    """The value completes "the file is …"."""
+
+    TEXT = "text"
+    RAW = "binary data with no header"
+    EMPTY = "empty"
+    FOLDER = "a folder"
+    ZIP = "a zip archive"
+    OLD_TORCH = "a torch.save file"
+    PICKLE = "a pickle"
+    NPY = "a NumPy file"
+    SAFETENSORS = "a safetensors file"
+    JSON = "JSON"
+    LFS_POINTER = "a Git LFS pointer"
+    WEB_PAGE = "a web page"
+    COMPRESSED = "compressed"
+    GGUF = "a GGUF file"
+    HDF5 = "an HDF5 file"
+    TAR = "a tar archive"
+
+
+_BINARY_STARTS = {
+    Kind.ZIP: rb"PK\x03\x04|PK\x05\x06",
+    Kind.NPY: rb"\x93NUMPY",
+    # torch's magic number, as each pickle protocol writes it.
+    Kind.OLD_TORCH: rb"\x80[\x02-\x05](?:\x95.{8})?\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19|L119547037146038801333356L",
+    Kind.SAFETENSORS: rb'.{4}\0{4}\{\s*["}]',
+    Kind.PICKLE: rb"\x80[\x02\x03][c}\](]|\x80[\x04\x05]\x95",
+    Kind.COMPRESSED: rb"\x1f\x8b\x08|\xfd7zXZ\0|\x28\xb5\x2f\xfd|BZh\d1AY&SY",
+    Kind.GGUF: rb"GGUF.\0",
+    Kind.HDF5: rb"\x89HDF\r\n",
+    Kind.TAR: rb".{257}ustar[\0 ]",
+}
+_TEXT_STARTS = {
+    Kind.LFS_POINTER: r"version https://(?:git-lfs|hawser)\.github\.com/spec",
+    Kind.JSON: r'\s*\{\s*"',
+    Kind.WEB_PAGE: r"(?i)\s*<(?:!doctype|html|\?xml)",
+}
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+
+
+def is_script(path: Path) -> bool:
+    """Whether to run the file as Python, rather than open it for its tensors."""
+    return kind_of(path) is Kind.TEXT
+
+
+def kind_of(path: Path) -> Kind:
+    try:
+        mode = path.stat().st_mode
+        if stat.S_ISDIR(mode):
+            return Kind.FOLDER
+        if not stat.S_ISREG(mode):
+            # A pipe can be read once only, and cannot be mapped.
+            return Kind.TEXT
+        with path.open("rb") as file:
+            head = file.read(_HEAD)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if not head:
+        return Kind.TEXT if path.suffix.lower() == ".py" else Kind.EMPTY
+    for kind, start in _BINARY_STARTS.items():
+        if re.match(start, head, re.DOTALL):
+            return kind
+    text = _as_text(head)
+    if text is None:
+        return Kind.RAW
+    return next((kind for kind, start in _TEXT_STARTS.items() if re.match(start, text)), Kind.TEXT)
+
+
+def _as_text(head: bytes) -> str | None:
+    for encoding in ("utf-8-sig", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "latin-1"):
+        try:
+            text = codecs.getincrementaldecoder(encoding)().decode(head)
+        except UnicodeError:
+            continue
+        # Almost any bytes decode as UTF-16 or Latin-1, but code is mostly ASCII.
+        declared = encoding == "utf-8-sig" or text.startswith("\ufeff") or re.search(r"#.*coding[:=]", text)
+        mostly_ascii = len(text.encode("ascii", "ignore")) > 0.7 * len(text)
+        if (declared or mostly_ascii) and not _CONTROL.search(text):
+            return text.removeprefix("\ufeff")
+    return None

@@ -1,0 +1,103 @@
+"""Give each tensor in a file one dotted name."""
+
+import keyword
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tensorscope.engine.files.memory import Array, Unreadable
+from tensorscope.engine.files.pickles import Pickled, StorageRef, name_of
+
+MOST_TENSORS = 500_000
+_MODULE_PARTS = ("_parameters", "_buffers", "_modules")
+# A file called torch.npy must not hide the module at the prompt.
+_TAKEN = ("torch", "np", "einops", "nn", "F", "rearrange", "reduce", "repeat", "einsum")
+
+
+def identifier(path: Path) -> str:
+    name = "".join(c if f"_{c}".isidentifier() else "_" for c in unicodedata.normalize("NFKC", path.stem))
+    name = re.sub("_+", "_", name).strip("_") or "tensor"
+    if keyword.iskeyword(name) or name in _TAKEN:
+        return f"{name}_"
+    return name if name.isidentifier() else f"t_{name}"
+
+
+def without_collisions(found: Iterable[tuple[str, Array]]) -> dict[str, Array]:
+    """{"a.b": x, "a": {"b": y}} has two tensors called a.b; the later one becomes a.b_2."""
+    pairs = list(found)
+    taken = {name for name, _ in pairs}
+    tensors: dict[str, Array] = {}
+    numbers: dict[str, int] = {}
+    for wanted, tensor in pairs:
+        name = wanted
+        while name in tensors or (name != wanted and name in taken):
+            numbers[wanted] = numbers.get(wanted, 1) + 1
+            name = f"{wanted}_{numbers[wanted]}"
+        tensors[name] = tensor
+    return tensors
+
+
+def named_tensors(
+    saved: object, stem: str, build: Callable[[Pickled | StorageRef], Array | None]
+) -> Iterator[tuple[str, Array]]:
+    found: list[tuple[str, Array]] = []
+    # Objects being visited, which breaks cycles, and those without tensors, which are not worth a second visit.
+    closed: dict[int, object] = {}
+
+    def visit(value: object, path: tuple[str, ...]) -> None:
+        if not isinstance(value, Pickled | StorageRef | dict | list | tuple) or id(value) in closed:
+            return
+        if isinstance(value, Pickled | StorageRef) and (tensor := build(value)) is not None:
+            # A name at the prompt cannot start with a position.
+            found.append((".".join(path if path and path[0] and not path[0].isdecimal() else (stem, *path)), tensor))
+            if len(found) > MOST_TENSORS:
+                raise Unreadable(f"names over {MOST_TENSORS:,} tensors, which is the limit")
+            return
+        before = len(found)
+        closed[id(value)] = value
+        for key, child in _children(value):
+            visit(child, path if key is None else (*path, key))
+        if len(found) > before:
+            del closed[id(value)]
+
+    visit(saved, ())
+    return iter(found)
+
+
+def _children(value: object) -> Iterator[tuple[str | None, Any]]:
+    """A child without a key adds nothing to the name."""
+    if isinstance(value, dict):
+        yield from _keyed(value.items())
+    elif isinstance(value, list | tuple):
+        yield from _keyed(enumerate(value))
+    elif isinstance(value, Pickled):
+        yield from _keyed(value.entries)
+        yield None, value.elements
+        yield from _arguments(value)
+        # The state of an object with slots is a pair of dicts.
+        has_slots = isinstance(value.state, tuple) and len(value.state) == 2 and isinstance(value.state[1], dict)
+        for state in value.state if has_slots else [value.state]:
+            if isinstance(state, dict):
+                yield from ((None if key in _MODULE_PARTS else key, child) for key, child in _keyed(state.items()))
+            else:
+                yield None, state
+
+
+def _arguments(value: Pickled) -> Iterator[tuple[str | None, Any]]:
+    if value.name.endswith("OrderedDict") and value.args:
+        # Python 2 wrote it as a list of pairs.
+        yield from _keyed(value.args[0])
+    elif "_rebuild_from_type" in name_of(value):
+        # A subclass such as DTensor keeps its elements in its attributes.
+        yield None, value.args[3]
+    else:
+        yield None, value.args[0] if len(value.args) == 1 else value.args
+
+
+def _keyed(pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[str, Any]]:
+    for position, (key, child) in enumerate(pairs):
+        parts = key if isinstance(key, tuple) else (key,)
+        readable = all(part is None or isinstance(part, str | int | float) for part in parts)
+        yield ".".join(map(str, parts)) if readable else str(position), child
