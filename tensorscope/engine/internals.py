@@ -1,5 +1,6 @@
 """Every private torch name that we rely on, so that a new release breaks in one place."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
@@ -44,3 +45,23 @@ def is_composite(op: Op) -> bool:
 
 def in_backward() -> bool:
     return torch._C._current_graph_task_id() != -1
+
+
+def stored_elements(sparse: torch.Tensor) -> int:
+    return sparse._nnz()
+
+
+def has_plain_storage(tensor: torch.Tensor) -> bool:
+    """False for wrappers such as DTensor, fake tensors and those inside vmap."""
+    wraps = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return not wraps and torch._C._has_storage(tensor) and not tensor._is_zerotensor()
+
+
+def unwatched() -> AbstractContextManager[object]:
+    """Inside, no torch function mode or subclass hook sees our own looking."""
+    return torch._C.DisableTorchFunction()  # type: ignore[no-any-return,unused-ignore]
+
+
+def module_members(module: torch.nn.Module) -> dict[str, object]:
+    """Its own parameters, buffers and children, without running any of its code."""
+    return {**module._parameters, **module._buffers, **module._modules}

@@ -1,0 +1,89 @@
+"""Cut Python text into top-level statements, even when some of them do not parse."""
+
+import ast
+import codeop
+import re
+import textwrap
+import warnings
+
+_CONTINUES = re.compile(r"(else|elif|except|finally)\b|[\s)\]}#]|$")
+_LONGEST_BROKEN_STATEMENT = 200
+# A null byte is a ValueError before Python 3.12; deep nesting exhausts the parser.
+UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError)
+
+
+def parse(code: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code)
+    except UNPARSABLE:
+        return None
+
+
+def is_unfinished(code: str) -> bool:
+    """Whether the prompt should take another line: after an open bracket, or until a block's blank line."""
+    lines = code.split("\n")
+    if len(lines) > 1 and not lines[-1].strip():
+        return False
+    if tree := parse(code):
+        last = tree.body[-1] if tree.body else None
+        return bool(last and hasattr(last, "body") and lines[-1].startswith((" ", "\t")))
+    return _could_go_on(code)
+
+
+def _could_go_on(code: str) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return codeop.compile_command(code, symbol="exec") is None
+    except UNPARSABLE:
+        return False
+
+
+def tidy_paste(text: str) -> str:
+    """Code as copied from an editor or from a console, without its margin or prompts."""
+    text = textwrap.dedent(text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")).strip("\n")
+    if text.startswith(">>> "):
+        return "\n".join(line[4:] for line in text.split("\n") if line[:4].rstrip() in (">>>", "..."))
+    return text
+
+
+def split(code: str) -> list[str]:
+    code = code if parse(code) else textwrap.dedent(code)
+    if tree := parse(code):
+        return _segments(code, tree)
+    blocks: list[str] = []
+    for line in code.split("\n"):
+        if blocks and _CONTINUES.match(line):
+            blocks[-1] += "\n" + line
+        else:
+            blocks.append(line)
+    statements, start = [], 0
+    while start < len(blocks):
+        found, used = _first_statements(blocks[start : start + _LONGEST_BROKEN_STATEMENT])
+        statements += found
+        start += used
+    return statements
+
+
+def _first_statements(blocks: list[str]) -> tuple[list[str], int]:
+    """A string or bracket may span several blocks. One that never closes costs only its first."""
+    for used in range(1, len(blocks) + 1):
+        code = "\n".join(blocks[:used])
+        if tree := parse(code):
+            return _segments(code, tree), used
+        if not _could_go_on(code):
+            break
+    return [blocks[0].strip("\n")], 1
+
+
+def _segments(code: str, tree: ast.Module) -> list[str]:
+    # ast.get_source_segment splits the whole text again for each statement.
+    lines = [line.encode() for line in code.split("\n")]
+    segments = []
+    for node in tree.body:
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        part = lines[first - 1 : node.end_lineno]
+        part[-1] = part[-1][: node.end_col_offset]
+        part[0] = part[0][node.col_offset :]
+        segments.append(b"\n".join(part).decode())
+    return segments

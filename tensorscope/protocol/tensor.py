@@ -1,0 +1,258 @@
+"""The workspace: steps, the tensors that they make, and windows on their memory."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tensorscope.core.layout import Layout
+from tensorscope.protocol.base import Request
+
+Effect = Literal["same", "view", "copy", "new", "in-place", "error", "none"]
+Value = bool | int | float | complex | str | None
+LAST_RESULT = "_"
+
+
+@dataclass(frozen=True, slots=True)
+class TensorFacts:
+    """A tensor or a NumPy array, without its values."""
+
+    shape: tuple[int, ...] | None
+    dtype: str
+    device: str
+    itemsize: int
+    layout: Layout | None = None
+    """None where strides do not describe the memory, as for a sparse tensor."""
+    storage: str | None = None
+    storage_bytes: int = 0
+    contiguous: bool = False
+    memory_format: str = ""
+    """Another dense order that also holds, such as channels_last."""
+    numpy: bool = False
+    requires_grad: bool = False
+    grad_fn: str = ""
+    conjugated: bool = False
+    negated: bool = False
+    axes: tuple[str, ...] = ()
+    note: str = ""
+
+    @property
+    def slots(self) -> int:
+        return self.storage_bytes // max(self.itemsize, 1)
+
+    @property
+    def bytes_used(self) -> int:
+        return self.layout.slots_read() * self.itemsize if self.layout else 0
+
+    def as_read(self, stored: Value) -> Value:
+        """What an element shows, given what its slot holds."""
+        if isinstance(stored, complex) and self.conjugated:
+            stored = stored.conjugate()
+        return -stored if self.negated and isinstance(stored, int | float | complex) else stored
+
+
+@dataclass(frozen=True, slots=True)
+class Stage:
+    """One operation inside a step, or, with no effect, a tensor that went in."""
+
+    name: str
+    effect: Effect | None
+    tensor: TensorFacts
+    nbytes: int = 0
+    flops: int = 0
+    why: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Fix:
+    code: str
+    bytes: int
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class StepError:
+    type: str
+    message: str
+    explanation: str = ""
+    blocking_dims: tuple[tuple[int, int], ...] = ()
+    fixes: tuple[Fix, ...] = ()
+    where: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Hazard:
+    kind: Literal["lost-write", "overlapping-write", "pinned-storage"]
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
+class Listing:
+    """A tensor in full, for JSON. Nested names are those inside modules and containers."""
+
+    facts: TensorFacts
+    overlaps: tuple[str, ...]
+    nested_overlaps: tuple[str, ...]
+    values: object
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    code: str
+    effect: Effect
+    name: str | None = None
+    """The variable that holds the result."""
+    tensor: TensorFacts | None = None
+    stages: tuple[Stage, ...] = ()
+    stages_left_out: int = 0
+    allocated: int = 0
+    copied: int = 0
+    flops: int = 0
+    changed: tuple[str, ...] = ()
+    nested_changed: tuple[str, ...] = ()
+    fixes: tuple[Fix, ...] = ()
+    """Ways around a copy that a reshape or rearrange made."""
+    warnings: tuple[Hazard, ...] = ()
+    error: StepError | None = None
+    output: str = ""
+    seconds: float = 0
+    touched_files: bool = False
+    touched_caller: bool = False
+    replayable: bool = True
+    """False when it was cut short or never ran, so that running it again would not repeat what happened."""
+    listing: Listing | None = None
+    origin: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Subject:
+    """What to look at: a variable as it is now, or a step's result or stage as it was. Neither means the preview."""
+
+    name: str | None = None
+    step: int | None = None
+    stage: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    """One storage slot."""
+
+    value: Value
+    bits: int | None
+    hue: int
+    """The run of neighbours that the element was born in."""
+    shade: float
+    """Its place in that run, from 0 to 1."""
+    written: bool = False
+    came_from: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Relative:
+    """Another variable in the same memory. It has a layout when it counts slots the same way."""
+
+    name: str
+    overlaps: bool
+    layout: Layout | None
+
+
+@dataclass(frozen=True, slots=True)
+class Portrait:
+    subject: Subject
+    name: str
+    code: str | None
+    """An expression for this very tensor, while one exists."""
+    facts: TensorFacts
+    sample: dict[int, Cell]
+    relatives: tuple[Relative, ...] = ()
+    relatives_left_out: int = 0
+    copied_from: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class VariableRow:
+    name: str
+    facts: TensorFacts
+    group: str
+    group_bytes: int
+    first: bool
+    last: bool
+    overlaps: tuple[str, ...]
+    changed: bool
+
+
+@dataclass(frozen=True, slots=True)
+class VariablePage:
+    total: int
+    rows: dict[int, VariableRow]
+
+
+@dataclass(frozen=True)
+class Reset(Request[str]):
+    """Start afresh. `script` is the file that the statements come from. The reply names the best device."""
+
+    script: str | None = None
+
+
+@dataclass(frozen=True)
+class Run(Request[Step]):
+    code: str
+    number: int
+    in_full: bool = False
+    """Also fill in `listing` and `origin`."""
+
+
+@dataclass(frozen=True)
+class TakeBack(Request[bool]):
+    """Undo the last step without a replay. False when only a replay can."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Preview(Request[Step | None]):
+    """None unless the code is sure to be quick and to have no side effect."""
+
+    code: str
+
+
+@dataclass(frozen=True)
+class Inspect(Request[Portrait | None]):
+    subject: Subject
+
+
+@dataclass(frozen=True)
+class Read(Request[dict[int, Cell]]):
+    subject: Subject
+    slots: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ListVariables(Request[VariablePage]):
+    """Grouped by storage. Every word of `matching` must be in a row's name or dtype."""
+
+    matching: str = ""
+    start: int = 0
+    count: int = 200
+
+
+@dataclass(frozen=True)
+class ListInFull(Request[dict[str, Listing]]):
+    pass
+
+
+@dataclass(frozen=True)
+class Complete(Request[tuple[str, ...]]):
+    """What the dotted name at the end of `code` could go on to be; each answer replaces its last part."""
+
+    code: str
+
+
+@dataclass(frozen=True)
+class FreeName(Request[str]):
+    """A short name that no variable has."""
+
+
+@dataclass(frozen=True)
+class AllowWrites(Request[None]):
+    """Let steps change the tensors of the program that called `explore()`."""
+
+    allowed: bool
