@@ -1,0 +1,1 @@
+"""Watch unmodified code run, and find the lines that copy memory."""

@@ -1,0 +1,64 @@
+"""What a running line is doing, read from its bytecode, which exists even where the source does not.
+
+torch reports a `clone` and not who asked for it. The instruction says whether that was `@`, `reshape` or `contiguous`.
+"""
+
+import dis
+from bisect import bisect_right
+from dataclasses import dataclass
+from functools import lru_cache
+from types import CodeType
+
+INDEXING, ASSIGNMENT = "indexing", "assignment"
+_NAME_LOADS = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_NAME", "LOAD_GLOBAL", "LOAD_FAST", "LOAD_DEREF", "LOAD_SUPER_ATTR")
+_STATEMENT_ENDS = ("STORE_", "POP_TOP", "RETURN_")
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    name: str
+    """The function called, the operator, INDEXING or ASSIGNMENT; empty when it cannot be told."""
+    dropped: bool
+    """Nothing receives the result."""
+    statement: int
+    """The same for two instructions when no variable is set between them."""
+
+
+@lru_cache(maxsize=4096)
+def action_at(code: CodeType, offset: int) -> Action:
+    instructions = _instructions(code)
+    index = max(0, bisect_right(instructions, offset, key=lambda instruction: instruction.offset) - 1)
+    # Python 3.11 makes some calls one instruction early.
+    index += instructions[index].opname == "PRECALL"
+    current = instructions[index]
+    ends = (i for i in range(index - 1, -1, -1) if instructions[i].opname.startswith(_STATEMENT_ENDS))
+    statement = next(ends, -1)
+    if current.opname in ("STORE_SUBSCR", "STORE_SLICE"):
+        return Action(ASSIGNMENT, True, statement)
+    dropped = any(following.opname == "POP_TOP" for following in instructions[index + 1 : index + 2])
+    if current.opname in ("BINARY_SUBSCR", "BINARY_SLICE") or current.argrepr == "[]":
+        return Action(INDEXING, dropped, statement)
+    if current.opname in ("BINARY_OP", "COMPARE_OP"):
+        return Action(current.argrepr, dropped, statement)
+    return Action(_callee(instructions, index) if current.opname.startswith("CALL") else "", dropped, statement)
+
+
+@lru_cache(maxsize=64)
+def _instructions(code: CodeType) -> list[dis.Instruction]:
+    return [instruction for instruction in dis.get_instructions(code) if instruction.opname != "EXTENDED_ARG"]
+
+
+def _callee(instructions: list[dis.Instruction], call: int) -> str:
+    """A call starts in the source where the name of its function does, and its arguments start later."""
+    start = _start(instructions[call])
+    if start is not None:
+        for index in range(call - 1, -1, -1):
+            earlier = instructions[index]
+            if _start(earlier) == start and earlier.opname.startswith(_NAME_LOADS):
+                return earlier.argval if isinstance(earlier.argval, str) else ""
+    return ""
+
+
+def _start(instruction: dis.Instruction) -> tuple[int | None, int] | None:
+    where = instruction.positions
+    return None if where is None or where.col_offset is None else (where.lineno, where.col_offset)

@@ -1,0 +1,119 @@
+"""Say why a copy was made, and how to do without it where there is a way."""
+
+from dataclasses import dataclass
+
+from tensorscope.core.layout import Layout
+from tensorscope.core.views import blockers
+from tensorscope.engine.trace.bytecode import INDEXING
+
+_MATMULS = {"@", "@=", "matmul", "einsum", "linear", "tensordot", "inner", "bilinear"}
+_ASKED_CASTS = {"to", "type", "type_as", "float", "double", "half", "bfloat16", "long", "int", "short", "bool", "byte"}
+_GATHERS = {"index", "_unsafe_index", "index_select", "gather", "take", "masked_select", "embedding"}
+
+
+@dataclass(slots=True)
+class Copy:
+    """One copy, as plain facts that keep no tensor alive."""
+
+    op: str
+    call: str
+    nbytes: int
+    source: Layout
+    dtypes: tuple[str, str]
+    devices: tuple[str, str]
+    same_strides: bool
+    autocast: bool = False
+    parameter: bool = False
+    reshaped_to: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Explanation:
+    kind: str
+    cause: str
+    fix: str | None = None
+
+
+def explain(copy: Copy) -> Explanation:
+    who = copy.call or copy.op
+    fix: str | None
+    if copy.devices[0] != copy.devices[1]:
+        cast = f", as {copy.dtypes[1]}" if copy.dtypes[0] != copy.dtypes[1] else ""
+        fix = f"Create the tensor on {copy.devices[1]}, or move it once and keep it there."
+        return Explanation("transfer", f"{who} moves it from {copy.devices[0]} to {copy.devices[1]}{cast}.", fix)
+    if copy.dtypes[0] != copy.dtypes[1]:
+        return _cast(copy, who)
+    if copy.reshaped_to is not None:
+        return _reshape(copy, who, copy.reshaped_to)
+    if copy.call == "AccumulateGrad":
+        return _gradient(copy)
+    if copy.op in ("clone", "_to_copy", "copy_"):
+        return _clone(copy, who)
+    if copy.op in ("cat", "stack"):
+        fix = None if _is_node(who) else "If it grows step by step, allocate the whole once and write into slices."
+        return Explanation("join", f"{who} copies every piece into one new tensor.", fix)
+    if copy.op in _GATHERS:
+        if who == INDEXING:
+            cause = "Indexing with a tensor, a list or a mask gathers the elements into new memory."
+            return Explanation("gather", cause, "If the positions are evenly spaced, a slice gives a view.")
+        return Explanation("gather", f"{who} gathers the chosen elements into new memory.")
+    if copy.op == "repeat":
+        fix = "To repeat along a new dim or one of size 1, expand gives a view."
+        return Explanation("repeat", f"{who} writes out every repetition.", fix)
+    return Explanation("move", f"{who} puts the elements in new memory; it is never a view.")
+
+
+def _is_node(who: str) -> bool:
+    return "Backward" in who or who == "CopySlices"
+
+
+def _cast(copy: Copy, who: str) -> Explanation:
+    fix: str | None
+    change = f"from {copy.dtypes[0]} to {copy.dtypes[1]}"
+    if _is_node(who):
+        return Explanation("cast", f"The gradient is cast {change}, to undo a cast on the way forward.")
+    if copy.autocast and who not in _ASKED_CASTS:
+        if copy.parameter:
+            fix = f"For inference, convert the model to {copy.dtypes[1]} once."
+            return Explanation("autocast", f"Autocast casts a parameter of {who} {change}.", fix)
+        return Explanation("autocast", f"Autocast casts an input of {who} {change}.")
+    fix = f"Create it as {copy.dtypes[1]}, or cast it once and keep the result." if who in _ASKED_CASTS else None
+    return Explanation("cast", f"{who} casts it {change}.", fix)
+
+
+def _reshape(copy: Copy, who: str, shape: tuple[int, ...]) -> Explanation:
+    found = blockers(copy.source, shape)
+    why = f" {found[0].sentence()}" if found else ""
+    repeats = any(0 in (pair.found, pair.inner_stride) for pair in found)
+    if who in _MATMULS:
+        cause = f"{who} folds an operand into {shape}, which its strides cannot give.{why}"
+        if repeats:
+            return Explanation(
+                "matmul", cause, "A broadcast dim is written out: fold it into the other operand's rows."
+            )
+        fix = "Keep the folded dims adjacent in memory. For attention, F.scaled_dot_product_attention takes any order."
+        return Explanation("matmul", cause, fix)
+    if _is_node(who):
+        return Explanation("reshape", f"{who} needs the gradient as {shape}, which its strides cannot give.{why}")
+    if repeats:
+        fix = "Keep the expanded dim apart, and let the next operation broadcast it."
+    else:
+        fix = "Keep those dims apart, or produce the tensor in this order."
+    return Explanation("reshape", f"{who} cannot give {shape} as a view, so it copies.{why}", fix)
+
+
+def _gradient(copy: Copy) -> Explanation:
+    if copy.same_strides:
+        return Explanation("gradient", "A gradient is copied into .grad, because something else still refers to it.")
+    return Explanation("gradient", "A gradient is copied into .grad, to give it the strides of its parameter.")
+
+
+def _clone(copy: Copy, who: str) -> Explanation:
+    fix: str | None
+    if who == "contiguous":
+        fix = "Most operations take any strides: drop it, unless view or a custom kernel needs it."
+        return Explanation("contiguous", "contiguous rewrites the elements in the order of their dims.", fix)
+    if copy.same_strides or who == "clone":
+        fix = "If neither tensor is written to afterwards, use the original." if who == "clone" else None
+        return Explanation("clone", f"{who} makes a separate copy.", fix)
+    return Explanation("contiguous", f"{who} needs the elements in another order in memory.")

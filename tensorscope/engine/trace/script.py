@@ -1,0 +1,136 @@
+"""Run a script or a module in this process as `python` would, with a recorder on from the moment torch loads.
+
+This module must not import torch: scripts set variables such as OMP_NUM_THREADS before they do.
+"""
+
+import builtins
+import importlib.util
+import os
+import runpy
+import sys
+import threading
+import zipfile
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from pathlib import Path
+from types import ModuleType, TracebackType
+from typing import TYPE_CHECKING, Any
+
+from tensorscope.core.errors import InputError
+from tensorscope.protocol.trace import Findings
+
+if TYPE_CHECKING:
+    from tensorscope.engine.trace.recorder import Recorder
+
+_UNSEEN = "The script's main thread never imported torch. Other threads and child processes are not traced."
+
+
+def trace_script(target: str, arguments: Sequence[str], as_module: bool) -> tuple[int, Findings]:
+    """The exit code that `python` would give, and what the script copied until it ended."""
+    sys.argv = [target, *arguments]
+    main = _prepare_module(target) if as_module else _prepare_script(target)
+    recorders: list[Recorder] = []
+    failure: BaseException | None = None
+    with ExitStack() as stack:
+
+        def record() -> None:
+            from tensorscope.engine.trace.recorder import Recorder
+
+            if threading.current_thread() is threading.main_thread():
+                recorders.append(stack.enter_context(Recorder()))
+
+        _after_import("torch", record)
+        try:
+            main()
+        except BaseException as error:
+            failure = error
+    return _exit_code(failure), recorders[0].findings(failure) if recorders else Findings(notes=(_UNSEEN,))
+
+
+def _search_first(folder: str | Path) -> None:
+    if not sys.flags.safe_path:
+        sys.path[0] = str(folder)
+
+
+def _prepare_module(name: str) -> Callable[[], object]:
+    _search_first(Path.cwd())
+    package = name.partition(".")[0]
+    if not package or (package not in sys.modules and importlib.util.find_spec(package) is None):
+        raise InputError(f"no module named {name!r}")
+    return lambda: runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+
+def _prepare_script(target: str) -> Callable[[], object]:
+    path = Path(target).absolute()
+    if (path / "__main__.py").is_file() or (path.is_file() and zipfile.is_zipfile(path)):
+        _search_first(path)
+        return lambda: runpy.run_path(target, run_name="__main__")
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {target}: {error.strerror}") from None
+    _search_first(path.resolve().parent)
+    # Unlike runpy's, this module stays in place for the threads and exit handlers that outlive the script.
+    module = sys.modules["__main__"] = ModuleType("__main__")
+    loader = SourceFileLoader("__main__", str(path))
+    vars(module).update(__file__=str(path), __cached__=None, __loader__=loader, __builtins__=builtins)
+    return lambda: exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+
+
+def _after_import(name: str, then: Callable[[], None]) -> None:
+    if name in sys.modules:
+        then()
+        return
+
+    class Finder:
+        def find_spec(self, wanted: str, path: object, target: object = None) -> ModuleSpec | None:
+            if wanted != name:
+                return None
+            others = (finder.find_spec(name, None) for finder in sys.meta_path if finder is not self)
+            spec = next(filter(None, others), None)
+            if spec is None or spec.loader is None:
+                return spec
+            loader: Any = spec.loader
+
+            def load(module: ModuleType) -> None:
+                del loader.exec_module
+                loader.exec_module(module)
+                sys.meta_path.remove(self)
+                then()
+
+            loader.exec_module = load
+            return spec
+
+    sys.meta_path.insert(0, Finder())
+
+
+def _exit_code(error: BaseException | None) -> int:
+    """Also prints what Python prints when a script ends this way."""
+    if isinstance(error, SystemExit):
+        if error.code is None or isinstance(error.code, int):
+            return (error.code or 0) & 0xFF
+        print(error.code, file=sys.stderr)
+        return 1
+    if error is None:
+        return 0
+    _hide_our_frames(error, set())
+    sys.excepthook(type(error), error, error.__traceback__)
+    return 130 if isinstance(error, KeyboardInterrupt) else 1
+
+
+def _hide_our_frames(error: BaseException | None, seen: set[int]) -> None:
+    if error is None or id(error) in seen:
+        return
+    seen.add(id(error))
+    entries, entry = [], error.__traceback__
+    while entry is not None:
+        entries.append(entry)
+        entry = entry.tb_next
+    kept: TracebackType | None = None
+    for entry in reversed(entries):
+        if not entry.tb_frame.f_code.co_filename.startswith(f"{Path(__file__).parent}{os.sep}"):
+            kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    error.__traceback__ = kept
+    _hide_our_frames(error.__cause__, seen)
+    _hide_our_frames(error.__context__, seen)
