@@ -1,0 +1,189 @@
+"""A forward pass as a list of stages, each with what it computes and what it keeps for backward.
+
+This mirrors the modules in `engine/train/models.py`, and tests hold the two together.
+"""
+
+from dataclasses import dataclass, replace
+
+from tensorscope.core.accounting.models import Cruncher, Model, Transformer
+from tensorscope.core.accounting.recipe import Recipe
+
+_FLOAT32, _INDEX = 4, 8
+
+
+@dataclass(frozen=True)
+class Stage:
+    parameters: int = 0
+    flops: int = 0
+    """Of the forward pass."""
+    saved: int = 0
+    """Bytes kept until this stage's backward has run."""
+    scratch: int = 0
+    """Bytes of the gradients in flight while it runs."""
+    weight_copy: int = 0
+    """Bytes of the 16-bit weights that autocast makes, which are kept too."""
+    input_gradient: bool = True
+
+
+@dataclass(frozen=True)
+class Block:
+    name: str
+    stages: tuple[Stage, ...]
+    repeats: int = 1
+    checkpoint: int | None = None
+    """The bytes of its input, when it keeps only that and runs again during backward."""
+
+    @property
+    def saved(self) -> int:
+        return sum(stage.saved + stage.weight_copy for stage in self.stages)
+
+    @property
+    def kept(self) -> int:
+        """What one repeat holds from forward to backward."""
+        return self.saved if self.checkpoint is None else self.checkpoint
+
+
+def blocks_of(model: Model, recipe: Recipe) -> list[Block]:
+    return _cruncher(model, recipe) if isinstance(model, Cruncher) else _transformer(model, recipe)
+
+
+def _linear(recipe: Recipe, fan_in: int, fan_out: int, bias: bool = False, shares_input: bool = False) -> Stage:
+    sizes = recipe.sizes
+    row = recipe.tokens * sizes.compute
+    return Stage(
+        parameters=(fan_in + bias) * fan_out,
+        flops=2 * recipe.tokens * fan_in * fan_out,
+        # Autocast casts an input again for each layer that reads it.
+        saved=0 if shares_input and not sizes.autocast else row * fan_in,
+        scratch=row * (fan_in + fan_out),
+        weight_copy=sizes.autocast * sizes.compute * fan_in * fan_out,
+    )
+
+
+def _beside(waiting: int, *stages: Stage) -> list[Stage]:
+    """Stages whose backward runs while `waiting` bytes of other gradients wait their turn."""
+    return [replace(stage, scratch=stage.scratch + waiting) for stage in stages]
+
+
+def _cruncher(model: Cruncher, recipe: Recipe) -> list[Block]:
+    layer = _linear(recipe, model.dim, model.dim)
+    first = replace(layer, scratch=layer.saved, weight_copy=0, input_gradient=False)
+
+    def run(length: int, repeats: int = 1, start: Stage = layer) -> Block:
+        if not recipe.checkpointing:
+            return Block("layers", (start, *[layer] * (length - 1)), repeats)
+        return Block("layers", (replace(start, saved=0), *[layer] * (length - 1)), repeats, checkpoint=layer.saved)
+
+    whole, rest = divmod(model.layers, model.segment)
+    runs = [run(model.segment, start=first), run(model.segment, whole - 1), run(rest, repeats=min(rest, 1))]
+    loss = Stage(saved=2 * _FLOAT32 * recipe.tokens, scratch=_FLOAT32 * recipe.tokens)
+    return [*(block for block in runs if block.repeats), Block("head", (_linear(recipe, model.dim, 1), loss))]
+
+
+def _transformer(model: Transformer, recipe: Recipe) -> list[Block]:
+    stream = recipe.tokens * model.dim * recipe.sizes.weight
+    norm = _norm(model, recipe)
+    # A norm that keeps its very input shares it with the checkpoint.
+    shared = recipe.checkpointing and (model.gpt2 or recipe.sizes.weight == _FLOAT32)
+    first_norm = [replace(norm[0], saved=norm[0].saved - shared * stream), *norm[1:]]
+    *mlp, last = _experts(model, recipe) if model.experts else _mlp(model, recipe)
+    layer = _beside(stream, *first_norm, *_attention(model, recipe), *norm, *mlp)
+    return [
+        Block("embedding", _embedding(model, recipe)),
+        Block("layers", (*layer, last), model.layers, stream if recipe.checkpointing else None),
+        Block("head", (*norm, _linear(recipe, model.dim, model.vocabulary), _loss(model, recipe))),
+    ]
+
+
+def _embedding(model: Transformer, recipe: Recipe) -> tuple[Stage, ...]:
+    sizes = recipe.sizes
+    stream, table = recipe.tokens * model.dim * sizes.weight, model.vocabulary * model.dim
+    indices = _INDEX * recipe.tokens
+    if model.gpt2:
+        positions = Stage(model.context * model.dim, saved=_INDEX * recipe.seq, scratch=stream)
+    else:
+        positions = Stage(saved=2 * recipe.seq * model.head_dim * sizes.compute)
+    if not model.tied:
+        return Stage(table, saved=indices, scratch=stream), positions
+    # A tied table gets a gradient from each end of the model, and their sum is a third tensor.
+    both = table * sizes.weight
+    return Stage(scratch=2 * both), Stage(saved=indices, scratch=stream + both), positions
+
+
+def _norm(model: Transformer, recipe: Recipe) -> list[Stage]:
+    weight, elements = recipe.sizes.weight, recipe.tokens * model.dim
+    if model.gpt2:
+        saved = weight * (elements + 2 * recipe.tokens)
+        return [Stage(model.norm_parameters, saved=saved, scratch=2 * weight * elements)]
+    # RMSNorm works in float32, then scales in the weights' own format.
+    return [
+        Stage(saved=_FLOAT32 * (elements + recipe.tokens), scratch=4 * _FLOAT32 * elements),
+        Stage(model.norm_parameters, saved=weight * elements, scratch=3 * weight * elements),
+    ]
+
+
+def _attention(model: Transformer, recipe: Recipe) -> list[Stage]:
+    row = recipe.tokens * recipe.sizes.compute
+    q, kv, stream = row * model.q_dim, row * model.kv_dim, recipe.tokens * model.dim * recipe.sizes.weight
+    flops = 4 * recipe.tokens * recipe.seq * model.q_dim
+    out = _linear(recipe, model.q_dim, model.dim, model.out_bias)
+    if recipe.attention == "fused":
+        log_sums = _FLOAT32 * recipe.tokens * model.heads
+        mixing = [Stage(flops=flops, saved=2 * q + 2 * kv + log_sums, scratch=2 * q + 2 * kv)]
+        out = replace(out, saved=0)
+    else:
+        scores = row * model.heads * recipe.seq
+        mixing = [
+            Stage(flops=flops // 2, saved=2 * q + scores, scratch=2 * scores + q),
+            Stage(flops=flops // 2, saved=q, scratch=scores + 2 * q),
+        ]
+    key = _linear(recipe, model.dim, model.kv_dim, model.qkv_bias, shares_input=True)
+    return [
+        *_beside(stream, _linear(recipe, model.dim, model.q_dim, model.qkv_bias)),
+        *_beside(stream + q, key),
+        *_beside(q + kv, key),
+        *mixing,
+        *_beside(0 if recipe.sizes.autocast else -stream, out),
+    ]
+
+
+def _mlp(model: Transformer, recipe: Recipe) -> list[Stage]:
+    wide = recipe.tokens * model.ffn * recipe.sizes.compute
+    stream = recipe.tokens * model.dim * recipe.sizes.weight
+    up = _linear(recipe, model.dim, model.ffn, model.mlp_bias)
+    activation = Stage(saved=wide, scratch=2 * wide)
+    down = _beside(recipe.sizes.autocast * stream, _linear(recipe, model.ffn, model.dim, model.mlp_bias))
+    if model.gpt2:
+        return [up, activation, *down]
+    second = _linear(recipe, model.dim, model.ffn, model.mlp_bias, shares_input=True)
+    product = Stage(saved=2 * wide, scratch=3 * wide)
+    return [*_beside(stream, up, activation), *_beside(wide, second), product, *down]
+
+
+def _experts(model: Transformer, recipe: Recipe) -> list[Stage]:
+    visits = recipe.tokens * model.active_experts
+    routed = visits * model.dim * recipe.sizes.compute
+    stream = recipe.tokens * model.dim * recipe.sizes.weight
+    all_visits = _mlp(model, replace(recipe, batch=visits, seq=1))
+    saved, flops = sum(stage.saved for stage in all_visits), sum(stage.flops for stage in all_visits)
+    copies = model.experts * sum(stage.weight_copy for stage in all_visits)
+    wide = visits * model.ffn * recipe.sizes.compute // model.experts
+    # The experts run one after another, so the most is held at the first or the last of them.
+    one = Stage(model.mlp_parameters, 0, saved // model.experts, routed + 2 * wide, copies // model.experts)
+    others = model.experts - 1
+    rest = Stage(others * one.parameters, flops, saved - one.saved, routed, copies - one.weight_copy)
+    choices = Stage(saved=visits * (3 * _INDEX + 2 * recipe.sizes.compute), scratch=routed + stream)
+    mix = Stage(saved=routed, scratch=stream + 3 * routed)
+    return [
+        _linear(recipe, model.dim, model.experts),
+        choices,
+        replace(rest, saved=0),
+        Stage(saved=rest.saved),
+        one,
+        mix,
+    ]
+
+
+def _loss(model: Transformer, recipe: Recipe) -> Stage:
+    logits = _FLOAT32 * recipe.tokens * model.vocabulary
+    return Stage(saved=logits + _INDEX * recipe.tokens, scratch=2 * logits)

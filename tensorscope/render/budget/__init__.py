@@ -1,0 +1,1 @@
+"""A budget with its working."""

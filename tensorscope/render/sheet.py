@@ -1,0 +1,46 @@
+"""A worksheet: answers with their working, which gives up its least important lines when room is short."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from tensorscope.render.styles import MUTED, STRONG
+from tensorscope.render.text import plain
+
+_VALUES_END = 26
+
+
+@dataclass(frozen=True)
+class Entry:
+    rank: int
+    """Entries of a higher rank are dropped first."""
+    lines: Sequence[Text]
+
+
+def line(rank: int, *parts: str | Text | tuple[str, str]) -> Entry:
+    return Entry(rank, [Text.assemble(*parts)])
+
+
+def paragraph(rank: int, text: str, width: int, style: str = "", lead: str | Text = "") -> Entry:
+    """Wrapped text that hangs beside `lead`."""
+    first, *rest = textwrap.wrap(text, max(10, width - len(lead)), break_on_hyphens=False) or [""]
+    hanging = [Text.assemble(" " * len(lead), plain(more, style)) for more in rest]
+    return Entry(rank, [Text.assemble(lead, plain(first, style)), *hanging])
+
+
+def answer(rank: int, label: str | Text, value: str, working: str, width: int) -> Entry:
+    lead = Text.assemble(label, " ", (value.rjust(_VALUES_END - 1 - len(label)), STRONG), "  ")
+    return paragraph(rank, working, width, MUTED, lead)
+
+
+def fit(entries: Sequence[Entry], height: int = 0) -> list[Text]:
+    """A height of 0 keeps everything."""
+    kept: set[int] = set()
+    room = height or sum(len(entry.lines) for entry in entries)
+    for index in sorted(range(len(entries)), key=lambda index: entries[index].rank):
+        if len(entries[index].lines) <= room or not kept:
+            kept.add(index)
+            room -= len(entries[index].lines)
+    return [text for index in sorted(kept) for text in entries[index].lines]
