@@ -16,6 +16,8 @@ class Gpu:
     sm_count: int | None
     dense_tflops: Mapping[str, float]
     """Matmul rates without 2:4 sparsity. A format that the card has no rating for is absent."""
+    sparsity: bool = True
+    """Whether it has 2:4 sparsity, and so a second rating that is twice as high."""
 
     def peak(self, rating: str) -> float | None:
         """FLOP/s for fp64, fp32, tf32, bf16, fp16 or fp8."""
@@ -60,11 +62,11 @@ GPUS = (
     Gpu("A10G", ("NVIDIA A10G",), 24, 600, 80,
         _rates(None, 35, 35, 70, 70, None)),
     Gpu("T4", ("Tesla T4",), 16, 320, 40,
-        _rates(0.25, 8.1, None, None, 65, None)),
+        _rates(0.25, 8.1, None, None, 65, None), sparsity=False),
     Gpu("V100 SXM2", ("Tesla V100-SXM2-16GB", "Tesla V100-SXM2-32GB"), 16, 900, 80,
-        _rates(7.8, 15.7, None, None, 125, None)),
+        _rates(7.8, 15.7, None, None, 125, None), sparsity=False),
     Gpu("V100 PCIe", ("Tesla V100-PCIE-32GB",), 32, 900, 80,
-        _rates(7.0, 14.0, None, None, 112, None)),
+        _rates(7.0, 14.0, None, None, 112, None), sparsity=False),
     Gpu("RTX 3090", ("NVIDIA GeForce RTX 3090",), 24, 936, 82,
         _rates(None, 35.6, 35.6, 71, 71, None)),
     Gpu("RTX 4090", ("NVIDIA GeForce RTX 4090",), 24, 1008, 128,
@@ -74,7 +76,7 @@ GPUS = (
     Gpu("MI300X", ("AMD Instinct MI300X",), 192, 5300, 304,
         _rates(163.4, 163.4, 653.7, 1307.4, 1307.4, 2614.9)),
     Gpu("MI250X (one GCD)", ("AMD Instinct MI250X/MI250",), 64, 1640, 110,
-        _rates(47.9, 47.9, None, 191.5, 191.5, None)),
+        _rates(47.9, 47.9, None, 191.5, 191.5, None), sparsity=False),
 )
 # fmt: on
 

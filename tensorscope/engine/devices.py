@@ -46,6 +46,9 @@ class Device:
     def synchronize(self) -> None:
         """Wait for the work that has been queued."""
 
+    def release(self) -> None:
+        """Hand back the memory that torch keeps for reuse, so that an idle process holds none."""
+
     def time(self, work: Work, calls: int = 1, before: Work = lambda: None) -> list[float]:
         """The seconds that each call takes on the device. `before` runs ahead of each, outside the timed span."""
         seconds = []
@@ -65,6 +68,9 @@ class Mps(Device):
 
     def synchronize(self) -> None:
         torch.mps.synchronize()
+
+    def release(self) -> None:
+        torch.mps.empty_cache()
 
 
 class Cuda(Device):
@@ -89,6 +95,9 @@ class Cuda(Device):
 
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.torch)
+
+    def release(self) -> None:
+        torch.cuda.empty_cache()
 
     def time(self, work: Work, calls: int = 1, before: Work = lambda: None) -> list[float]:
         """All calls are queued before any is waited for, so that the GPU does not idle between its events."""

@@ -141,7 +141,7 @@ def plot(
     rows = height - len(heading) - 2
     across = _Scale(x, [a for points, *_ in drawn for a, _ in points])
     up = _Scale(y, [b for points, *_ in drawn for _, b in points])
-    labels = {tick: y.format(tick) for tick in up.ticks(max(rows // 2, min(rows, 4)))}
+    labels = {tick: y.format(tick) for tick in up.ticks(max(rows // 2, min(rows * 2 // 3, 5), min(rows, 3)))}
     margin = max(map(cell_len, labels.values()), default=0)
     if rows < 1 or width - margin < 5:
         return [Text(" " * width) for _ in range(height)]

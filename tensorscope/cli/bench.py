@@ -1,0 +1,84 @@
+"""Time real matmuls, and print their FLOP/s and MFU.
+
+example:
+  tensorscope bench
+  tensorscope bench --dtype bf16 --dtype fp32 --shape 1024 --shape 96x160x224 --against a100
+  tensorscope bench --shape transformer --save server.json
+  tensorscope bench --load server.json
+"""
+
+import argparse
+import sys
+
+from tensorscope.cli.output import add_output_options, emit
+from tensorscope.core.bench.plan import Plan, parse_plan
+from tensorscope.core.bench.results import Run
+from tensorscope.core.bench.shapes import PRESETS
+from tensorscope.core.errors import InputError
+from tensorscope.core.gpus import find_gpu
+from tensorscope.core.textfiles import as_path
+from tensorscope.protocol.bench import BenchProgress, RunBench
+from tensorscope.protocol.bench_file import load_run, run_fields, save_run
+
+_INTERRUPTED = 130
+
+
+def describe(parser: argparse.ArgumentParser) -> None:
+    presets = ", ".join(preset.name for preset in PRESETS)
+    parser.add_argument("--device", metavar="D", help="cpu, cuda, cuda:1 or mps; default: the best that is present")
+    parser.add_argument(
+        "--dtype", action="append", metavar="NAME", help="fp64, fp32, tf32, fp16, bf16 or fp8; may be repeated"
+    )
+    parser.add_argument(
+        "--shape", action="append", metavar="SHAPE", help=f"N, MxKxN, a sweep like 64..2048, or one of {presets}"
+    )
+    parser.add_argument("--layout", metavar="NAME", help="plain, or transposed for a @ w.T")
+    parser.add_argument("--seconds", metavar="S", help="the time limit of the whole run; default: 10")
+    parser.add_argument("--against", default="h100", metavar="GPU", help="whose peak MFU is of; default: h100")
+    parser.add_argument("--save", metavar="FILE", help="also write the results as JSON")
+    parser.add_argument("--load", metavar="FILE", help="show saved results instead of measuring")
+    add_output_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    against = find_gpu(args.against)
+    options = {key: getattr(args, key) for key in ("shape", "dtype", "layout", "device", "seconds")}
+    given = {key: " ".join(v) if isinstance(v, list) else v for key, v in options.items() if v is not None}
+    if args.load is not None and given:
+        raise InputError(f"--load shows a finished run, so --{next(iter(given))} does not apply")
+    results = _measure(parse_plan(**given)) if args.load is None else load_run(as_path(args.load))
+
+    from tensorscope.render.bench.report import report
+
+    # Either way round, a closed pipe or a file that cannot be written would lose the run.
+    try:
+        emit(args, run_fields(results, against), lambda width: report(results, against, width))
+    finally:
+        if args.save is not None:
+            save_run(as_path(args.save), results, against)
+    return 0 if results.recorded or len(results.rows) == results.planned else _INTERRUPTED
+
+
+def _measure(plan: Plan) -> Run:
+    """After ctrl+c, the rows so far."""
+    from tensorscope.engine.router import Context, answer
+
+    updates: list[BenchProgress] = []
+
+    def note(update: BenchProgress) -> None:
+        updates[:] = [update]
+        _show_progress(f"timing {len(update.run.rows) + 1} of {update.run.planned}; ctrl+c stops")
+
+    try:
+        return answer(RunBench(plan), Context(progress=note))
+    except KeyboardInterrupt:
+        if not updates:
+            raise
+        return updates[0].run
+    finally:
+        _show_progress("")
+
+
+def _show_progress(line: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r{line:<40}\r", end="", file=sys.stderr, flush=True)

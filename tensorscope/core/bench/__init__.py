@@ -1,0 +1,1 @@
+"""What to time, what was measured, and what the figures mean."""

@@ -1,0 +1,76 @@
+"""Small products that predict a large one. A matmul cannot be stopped, and one in float16 may take hours on a CPU."""
+
+import statistics
+from dataclasses import dataclass, replace
+from time import perf_counter
+
+from tensorscope.core.bench.plan import Case
+from tensorscope.core.bench.results import Baseline
+from tensorscope.core.bench.shapes import Shape, cube
+from tensorscope.engine.bench.products import prepared
+from tensorscope.engine.bench.timing import FEWEST_SAMPLES, Timer
+
+_FIRST_SIDE = 64
+_TRUSTED_SECONDS, _TRUSTED_BYTES = 0.02, 2**24
+_BUSY_SECONDS = 0.001
+_SMALLEST = Shape(1, 16, 16)
+# Not powers of two, so that they leave the first call of a usual shape cold.
+_BASELINE_SIDES = (48, 96, 192, 384, 768, 1536, 3072)
+
+
+@dataclass(frozen=True)
+class Cost:
+    setup: float
+    call: float
+
+    @property
+    def total(self) -> float:
+        return self.setup + (1 + FEWEST_SAMPLES) * self.call
+
+
+class Probes:
+    def __init__(self, timer: Timer) -> None:
+        self._timer = timer
+        self.known: dict[Case, Cost] = {}
+
+    def estimate(self, case: Case, allowance: float) -> Cost:
+        """Double a corner of the product until it is plain whether the whole fits the allowance."""
+        shape, side, cost = case.shape, _FIRST_SIDE, Cost(0, 0)
+        # Loading the kernels that fill operands must not count as time per byte.
+        with prepared(replace(case, shape=_SMALLEST), self._timer.device.torch):
+            self._timer.device.synchronize()
+        while side < max(shape.m, shape.k, shape.n):
+            corner = replace(case, shape=Shape(min(shape.m, side), min(shape.k, side), min(shape.n, side)))
+            probe = self._cost(corner)
+            cost = Cost(probe.setup * case.nbytes / corner.nbytes, probe.call * shape.flops / corner.shape.flops)
+            trusted = probe.call > _TRUSTED_SECONDS or (corner.nbytes > _TRUSTED_BYTES and cost.setup > 2 * allowance)
+            hopeless = trusted and cost.total > 2 * allowance
+            side *= 2
+            next_is_known = replace(case, shape=cube(side)) in self.known and shape.square
+            if not next_is_known and (hopeless or cost.total < allowance / 10 or 3 * probe.total > allowance):
+                break
+        return cost
+
+    def baseline(self, case: Case) -> Baseline:
+        with prepared(replace(case, shape=_SMALLEST), self._timer.device.torch) as product:
+            overhead = statistics.median(self._timer.calls(product.multiply, 25))
+        best = 0.0
+        for side in _BASELINE_SIDES:
+            seconds = self._cost(replace(case, shape=cube(side))).call
+            best = max(best, cube(side).flops / seconds)
+            if seconds > _BUSY_SECONDS:
+                break
+        return Baseline(case.dtype, case.path, overhead, best)
+
+    def _cost(self, case: Case) -> Cost:
+        if case not in self.known:
+            start = perf_counter()
+            with prepared(case, self._timer.device.torch) as product:
+                self._timer.device.synchronize()
+                setup = perf_counter() - start
+                # The least of several, since the first loads kernels and any may meet another program.
+                calls = self._timer.calls(product.multiply, 2)
+                if min(calls) < _TRUSTED_SECONDS:
+                    calls += self._timer.calls(product.multiply, 2)
+            self.known[case] = Cost(setup, min(calls))
+        return self.known[case]

@@ -1,0 +1,102 @@
+"""Work through a plan within its time limit."""
+
+import statistics
+from contextlib import suppress
+from dataclasses import replace
+from datetime import date
+from time import perf_counter
+
+import torch
+
+from tensorscope.core import units
+from tensorscope.core.bench.plan import Case, Plan, why_unsupported
+from tensorscope.core.bench.results import Result, Row, Run, Skipped
+from tensorscope.core.names import clip
+from tensorscope.engine.bench.machine import describe
+from tensorscope.engine.bench.probes import Cost, Probes
+from tensorscope.engine.bench.products import memory_needed, prepared, tolerance
+from tensorscope.engine.bench.timing import Timer, spread
+from tensorscope.engine.bench.transfers import measure_transfers
+from tensorscope.engine.devices import Device
+from tensorscope.protocol.base import OnProgress
+from tensorscope.protocol.bench import BenchProgress
+
+_USABLE_MEMORY = 0.8
+_SAMPLED_PART = 0.9
+_MOST_SHARES = 4
+_ADVICE = "raise the time limit, or time it alone"
+
+
+class Runner:
+    def __init__(self, plan: Plan, device: Device) -> None:
+        self._plan, self._device = plan, device
+        self._machine = describe(device)
+        # Before the clock starts, since its first tensor makes CUDA set itself up.
+        self._timer = Timer(device)
+        self._probes = Probes(self._timer)
+        self._start = perf_counter()
+        self._deadline = self._start + plan.seconds
+
+    def run(self, progress: OnProgress) -> Run:
+        cases = self._plan.cases(self._machine)
+        refusals = [self._why_not(case) for case in cases]
+        # A larger product gets more of the time, though far less than in proportion.
+        weights = [0 if refusal else case.shape.flops**0.25 for case, refusal in zip(cases, refusals, strict=True)]
+        run = Run(self._machine, date.today().isoformat(), len(cases))
+        progress(BenchProgress(run, 0, None))
+        run = replace(run, transfers=measure_transfers(self._device, self._plan.seconds))
+        for index, (case, refusal) in enumerate(zip(cases, refusals, strict=True)):
+            progress(BenchProgress(run, sum(weights[:index]) / (sum(weights) or 1), case))
+            row = Skipped(case, refusal) if refusal else self._attempt(case, weights[index] / sum(weights[index:]))
+            if isinstance(row, Result) and not any((b.dtype, b.path) == (case.dtype, case.path) for b in run.baselines):
+                with suppress(RuntimeError):
+                    run = replace(run, baselines=(*run.baselines, self._probes.baseline(case)))
+            run = replace(run, rows=(*run.rows, row), elapsed=perf_counter() - self._start)
+        return run
+
+    def _why_not(self, case: Case) -> str | None:
+        if unsupported := why_unsupported(case, self._machine):
+            return unsupported
+        needed, free = memory_needed(case, self._machine.is_cpu), self._device.free_memory()
+        if needed > _USABLE_MEMORY * free:
+            return f"too large: needs {units.size(needed / _USABLE_MEMORY)} of memory; {units.size(free)} is free"
+        return None
+
+    def _attempt(self, case: Case, part: float) -> Row:
+        """`part` is this case's part of the time that is left. It may take some from the others, but not all."""
+        start = perf_counter()
+        left = self._deadline - start
+        if left <= 0:
+            return Skipped(case, f"the time limit of {units.duration(self._plan.seconds)} was reached")
+        share = part * left
+        allowance = max(share, min(_MOST_SHARES * share, left / 2), left / 10)
+        try:
+            cost = self._probes.estimate(case, allowance)
+            if cost.total > min(allowance, self._deadline - perf_counter()):
+                return Skipped(case, _too_slow(cost))
+            return self._measure(case, until=start + _SAMPLED_PART * share)
+        except torch.OutOfMemoryError:
+            return Skipped(case, "too large: the device ran out of memory")
+        except RuntimeError as error:
+            return Skipped(case, "torch refused it: " + clip(str(error).strip().partition("\n")[0], 160))
+
+    def _measure(self, case: Case, until: float) -> Row:
+        start = perf_counter()
+        with prepared(case, self._device.torch) as product:
+            self._device.synchronize()
+            setup, outputs = perf_counter() - start, list[torch.Tensor]()
+            (first,) = self._timer.calls(lambda: outputs.append(product.multiply()), 1)
+            error = product.error_of(outputs.pop())
+            if not error <= tolerance(case):
+                return Skipped(case, f"wrong product: it is off by {units.percent(error)} from the same in float64")
+            if perf_counter() + first > self._deadline:
+                return Skipped(case, f"too slow: the first call took {units.duration(first)}; {_ADVICE}")
+            samples = self._timer.sample(product.multiply, first, until, self._deadline)
+        self._probes.known[case] = Cost(setup, min(samples))
+        return Result(case, statistics.median(samples), spread(samples), len(samples), first, error)
+
+
+def _too_slow(cost: Cost) -> str:
+    if cost.setup > cost.total / 2:
+        return f"too slow: about {units.duration(cost.setup, 2)} to fill the operands; {_ADVICE}"
+    return f"too slow: about {units.duration(cost.call, 2)} a call; {_ADVICE}"

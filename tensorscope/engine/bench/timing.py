@@ -1,0 +1,71 @@
+"""Warm up, then take samples for a span of time."""
+
+import statistics
+from collections.abc import Sequence
+from time import perf_counter
+
+import torch
+
+from tensorscope.engine.devices import Device, Work
+
+FEWEST_SAMPLES, _ENOUGH_SAMPLES = 3, 10
+FLUSH_BYTES = 256 * 2**20
+_LONGEST_BATCH = 0.1
+_SHORTEST_HOST_SAMPLE = 50e-6
+_LONGEST_WARM_UP, _LONGEST_HOST_SPAN = 0.1, 2.0
+# Under a long load a GPU lowers its clock to stay within its power limit. These spans are do_bench's.
+_GPU_WARM_UP, _GPU_SPAN = 0.025, 0.1
+
+
+class Timer:
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._has_events = device.torch.type == "cuda"
+        nbytes = min(FLUSH_BYTES, device.free_memory() // 4) if self._has_events else 0
+        self._scratch = torch.empty(nbytes // 4, dtype=torch.int32, device=device.torch)
+
+    def calls(self, work: Work, count: int) -> list[float]:
+        """On a GPU, each call starts with a cold cache."""
+        return self.device.time(work, count, self._scratch.zero_) if self._has_events else self.device.time(work, count)
+
+    def sample(self, work: Work, first: float, until: float, deadline: float) -> list[float]:
+        """Seconds per call. Goes past `until` only to get a few samples, and past `deadline` only to get one."""
+        each = self._warm_up(work, first, _GPU_WARM_UP if self._has_events else (until - perf_counter()) / 10)
+        longest = _GPU_SPAN if self._has_events else _LONGEST_HOST_SPAN
+        until = min(until, perf_counter() + max(longest, _ENOUGH_SAMPLES * each))
+        # Reading the host's clock would be a visible part of a call that takes a microsecond.
+        repeats = max(1, int(_SHORTEST_HOST_SAMPLE / each)) if self.device.kind == "cpu" else 1
+        block, pace = _repeated(work, repeats), each * repeats
+        samples: list[float] = []
+        while True:
+            start = perf_counter()
+            if samples and start + pace > (until if len(samples) >= FEWEST_SAMPLES else deadline):
+                return samples
+            count = max(1, int(min(until - start, _LONGEST_BATCH) / pace / 2))
+            samples += [seconds / repeats for seconds in self.calls(block, count)]
+            pace = (perf_counter() - start) / count
+
+    def _warm_up(self, work: Work, first: float, span: float) -> float:
+        """Gives the least wall time of a call. A long one has been warmed enough by its first run."""
+        if first > _LONGEST_WARM_UP:
+            return first
+        end, walls = perf_counter() + min(span, _LONGEST_WARM_UP), list[float]()
+        while (start := perf_counter()) < end or not walls:
+            self.calls(work, 1)
+            walls.append(perf_counter() - start)
+        return min(walls)
+
+
+def _repeated(work: Work, times: int) -> Work:
+    def block() -> None:
+        for _ in range(times):
+            work()
+
+    return work if times == 1 else block
+
+
+def spread(samples: Sequence[float]) -> float:
+    if len(samples) < 2:
+        return 0.0
+    lower, median, upper = statistics.quantiles(samples, n=4, method="inclusive")
+    return (upper - lower) / 2 / median

@@ -1,0 +1,170 @@
+"""A run as JSON. What `bench --json` prints is also the file that is saved and loaded."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import TypeVar
+
+from tensorscope.core.bench.plan import LAYOUTS, MATMUL, RATINGS, TUNED, Case, Machine
+from tensorscope.core.bench.results import Baseline, Result, Row, Run, Skipped, Transfer
+from tensorscope.core.bench.roofline import own_roof
+from tensorscope.core.bench.shapes import LONGEST_SIDE, Shape
+from tensorscope.core.errors import InputError
+from tensorscope.core.formats import FORMATS
+from tensorscope.core.gpus import Gpu
+from tensorscope.core.textfiles import read_json, write_text
+from tensorscope.protocol.json_output import SCHEMA, to_json
+
+T = TypeVar("T")
+MOST_ROWS = 4096
+_LONGEST_TEXT = 400
+_SHORTEST_TIME, _LARGEST = 1e-12, 1e30
+
+
+def run_fields(run: Run, against: Gpu) -> dict[str, object]:
+    return {
+        "device": run.machine.device,
+        "against": against.name,
+        "machine": {key: value for key, value in asdict(run.machine).items() if key != "device"},
+        "date": run.date,
+        "recorded": run.recorded,
+        "planned": run.planned,
+        "elapsed": run.elapsed,
+        "results": [_result_fields(result, run, against) for result in run.results],
+        "skipped": [_case_fields(row.case) | {"reason": row.reason} for row in run.rows if isinstance(row, Skipped)],
+        "baselines": run.baselines,
+        "transfers": [asdict(transfer) | {"bytes_per_s": transfer.bytes_per_s} for transfer in run.transfers],
+    }
+
+
+def _case_fields(case: Case) -> dict[str, object]:
+    return {"dtype": case.dtype, **asdict(case.shape), "path": case.path, "layout": case.layout}
+
+
+def _result_fields(result: Result, run: Run, against: Gpu) -> dict[str, object]:
+    case, roof = result.case, own_roof(run, result)
+    return _case_fields(case) | {
+        "flops": case.shape.flops,
+        "bytes": case.nbytes,
+        "seconds": result.seconds,
+        "spread": result.spread,
+        "samples": result.samples,
+        "first_seconds": result.first_seconds,
+        "error": result.error,
+        "flop_per_s": result.flop_per_s,
+        "peak": run.gpu.peak(case.rating) if run.gpu else None,
+        "mfu": result.mfu(run.gpu),
+        "peak_against": against.peak(case.rating),
+        "mfu_against": result.mfu(against),
+        "bound": roof.bound(case) if roof else None,
+    }
+
+
+def save_run(path: Path, run: Run, against: Gpu) -> None:
+    write_text(path, to_json(run_fields(run, against)) + "\n")
+
+
+class _Object:
+    """One JSON object, whose errors say where it is. Fields that it is not asked for are ignored."""
+
+    def __init__(self, fields: object, file: Path, place: str = "") -> None:
+        self._fields = fields if isinstance(fields, dict) else {}
+        self._file, self._place = file, place
+
+    def _refusal(self, key: str, wanted: str) -> InputError:
+        fault = f"must be {wanted}" if key in self._fields else "is missing"
+        return InputError(f"{self._file} is not a file of bench results: {self._place}{key} {fault}")
+
+    def get(self, key: str, kind: type[T], wanted: str) -> T:
+        value = self._fields.get(key)
+        if type(value) is not kind:
+            raise self._refusal(key, wanted)
+        return value
+
+    def text(self, key: str) -> str:
+        return " ".join(self.get(key, str, "text")[:_LONGEST_TEXT].split())
+
+    def optional_text(self, key: str) -> str | None:
+        return None if self._fields.get(key) is None else self.text(key)
+
+    def word(self, key: str, *words: str) -> str:
+        if self._fields.get(key) not in words:
+            raise self._refusal(key, f"one of {', '.join(words)}")
+        return self.text(key)
+
+    def number(self, key: str, least: float = _SHORTEST_TIME) -> float:
+        value = self._fields.get(key)
+        if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= _LARGEST:
+            raise self._refusal(key, f"a number from {least:g} to {_LARGEST:g}")
+        return float(value)
+
+    def count(self, key: str, most: int = LONGEST_SIDE) -> int:
+        wanted = f"a whole number from 1 to {most:,}"
+        if not 1 <= (value := self.get(key, int, wanted)) <= most:
+            raise self._refusal(key, wanted)
+        return value
+
+    def child(self, key: str) -> "_Object":
+        return _Object(self.get(key, dict, "an object"), self._file, f"{self._place}{key}.")
+
+    def children(self, key: str) -> Iterator["_Object"]:
+        wanted = f"a list of at most {MOST_ROWS:,}"
+        if len(items := self.get(key, list, wanted)) > MOST_ROWS:
+            raise self._refusal(key, wanted)
+        return (_Object(item, self._file, f"{key}[{index}].") for index, item in enumerate(items))
+
+
+def load_run(path: Path) -> Run:
+    """Only times are read. Rates and MFU are worked out again, against whichever GPU is chosen now."""
+    top = _Object(read_json(path), path)
+    if (schema := top.count("schema")) != SCHEMA:
+        raise InputError(f"{path} has schema {schema}, and this tensorscope reads {SCHEMA}; upgrade it")
+    rows: list[Row] = [_result(one) for one in top.children("results")]
+    every_dtype = [format.name for format in FORMATS]
+    rows += [Skipped(_case(one, *every_dtype), one.text("reason")) for one in top.children("skipped")]
+    return Run(
+        machine=_machine(top.child("machine"), top.text("device")),
+        date=top.text("date"),
+        planned=max(top.count("planned"), len(rows)),
+        rows=tuple(sorted(rows, key=lambda row: row.case.order)),
+        baselines=tuple(
+            Baseline(one.text("dtype"), one.text("path"), one.number("overhead_seconds"), one.number("flop_per_s"))
+            for one in top.children("baselines")
+        ),
+        transfers=tuple(
+            Transfer(one.text("kind"), one.count("bytes", 2**48), one.number("seconds"))
+            for one in top.children("transfers")
+        ),
+        elapsed=top.number("elapsed", least=0),
+        recorded=True,
+    )
+
+
+def _machine(one: _Object, device: str) -> Machine:
+    dtypes = tuple(dtype for dtype in one.get("dtypes", list, "a list") if isinstance(dtype, str) and dtype in RATINGS)
+    return Machine(
+        device,
+        one.text("kind"),
+        one.text("name"),
+        one.optional_text("rated_as"),
+        one.count("threads"),
+        one.text("torch"),
+        dtypes,
+        one.get("tuned", bool, "true or false"),
+    )
+
+
+def _case(one: _Object, *dtypes: str) -> Case:
+    shape = Shape(one.count("m"), one.count("k"), one.count("n"), one.text("label"))
+    return Case(shape, one.word("dtype", *dtypes), one.word("path", MATMUL, TUNED), one.word("layout", *LAYOUTS))
+
+
+def _result(one: _Object) -> Result:
+    return Result(
+        _case(one, *RATINGS),
+        one.number("seconds"),
+        one.number("spread", least=0),
+        one.count("samples"),
+        one.number("first_seconds"),
+        one.number("error", least=0),
+    )

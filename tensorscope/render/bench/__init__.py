@@ -1,0 +1,1 @@
+"""Draw benchmark plans and results."""

@@ -1,0 +1,75 @@
+"""What a run will do, before it is started."""
+
+from collections import Counter
+
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from tensorscope.core import units
+from tensorscope.core.bench.plan import Case, Machine, Plan
+from tensorscope.core.bench.shapes import PRESETS, Preset
+from tensorscope.core.gpus import Gpu
+from tensorscope.render.bench.columns import aligned, machine_text, short_name, tagged
+from tensorscope.render.styles import KEY, MUTED, STRONG
+from tensorscope.render.text import plain
+
+_SUMMARY_LINES = 7
+_METHOD = "random operands, a warm-up, then the median of many calls"
+
+
+def plan_summary(plan: Plan, machine: Machine | None, against: Gpu, width: int, height: int) -> Group:
+    """Without a machine, since the engine is still looking, it says what it can."""
+    cases = plan.cases(machine) if machine else []
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style=MUTED, no_wrap=True)
+    grid.add_column()
+    grid.add_row("device", _device(plan, machine))
+    grid.add_row("shapes", _shapes(plan, cases))
+    grid.add_row("dtypes", Text("  ").join(map(tagged, Counter(case.series for case in cases))) or "…")
+    grid.add_row("method", _METHOD)
+    grid.add_row("gives", f"FLOP/s = 2·m·k·n ÷ time, and MFU = FLOP/s ÷ the {short_name(against)}'s dense peak")
+    grid.add_row("presets", _presets(plan))
+    room = height - _SUMMARY_LINES - 1
+    return Group(grid, Text(), *_work(cases, against, room)) if cases and room >= 2 and width >= 70 else Group(grid)
+
+
+def _presets(plan: Plan) -> Text:
+    names = [Text(f"[{one.name}]", STRONG) if one in plan.shapes else Text(one.name) for one in PRESETS]
+    return Text("  ").join([*names, Text.assemble(("p", KEY), (" takes the next", MUTED))])
+
+
+def _device(plan: Plan, machine: Machine | None) -> Text:
+    if machine is None:
+        return Text("looking…", MUTED)
+    if not machine.is_cpu:
+        known = f"rated as {machine.rated_as}" if machine.rated_as else "its own peak is not known"
+        return plain(f"{machine_text(machine)}, {known}")
+    return plain(machine_text(machine) + ("" if "cpu" in plan.device.lower() else ", since there is no GPU here"))
+
+
+def _shapes(plan: Plan, cases: list[Case]) -> str:
+    shapes = list(dict.fromkeys(case.shape for case in cases))
+    names = [str(shape.m if all(one.square for one in shapes) else shape) for shape in shapes]
+    listed = ", ".join(names if len("".join(names)) < 32 else [names[0], "…", names[-1]])
+    meanings = [asked.meaning for asked in plan.shapes if isinstance(asked, Preset)]
+    return ": ".join(filter(None, [units.listing(meanings), listed])) or "…"
+
+
+def _work(cases: list[Case], against: Gpu, room: int) -> list[Text]:
+    """The largest shapes, with the least time that the reference GPU could take."""
+    dtype, rating = ("bfloat16", "bf16") if against.peak("bf16") else ("float16", "fp16")
+    peak, bandwidth = against.dense_tflops[rating] * 1e12, against.bandwidth_gb_s * 1e9
+    table = [("M×K×N", "2·m·k·n", f"{rating} traffic", "FLOPs a byte", f"{short_name(against)} at best", "")]
+    for shape in list(dict.fromkeys(case.shape for case in cases))[-room:]:
+        case = Case(shape, dtype)
+        least = units.duration(max(shape.flops / peak, case.nbytes / bandwidth))
+        work = units.flops(shape.flops), units.size(case.nbytes), units.figures(case.intensity)
+        table.append((str(shape), *work, least, shape.label))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = [aligned(row, widths, "<>>>><", 3) for row in table]
+    lines[0].stylize(MUTED)
+    for line in lines:
+        line.no_wrap, line.overflow = True, "ellipsis"
+        line.rstrip()
+    return lines

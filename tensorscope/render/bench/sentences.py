@@ -1,0 +1,148 @@
+"""One row in words: its arithmetic, its MFU, and what bounds it."""
+
+from rich.text import Text
+
+from tensorscope.core import units
+from tensorscope.core.bench.plan import TUNED, Case
+from tensorscope.core.bench.published import published_for
+from tensorscope.core.bench.results import Result, Row, Run, Skipped
+from tensorscope.core.bench.roofline import own_roof
+from tensorscope.core.gpus import Gpu
+from tensorscope.render.bench.columns import mfu_text, tflops
+from tensorscope.render.styles import CAUTION, MUTED, STRONG
+from tensorscope.render.text import dotted, plain
+
+_WIDE_SPREAD = 0.2
+
+
+def row_title(case: Case) -> str:
+    shape = case.shape
+    product = f"({shape.m} × {shape.k}) @ ({shape.k} × {shape.n}) in {case.series}"
+    return " · ".join(filter(None, [product, shape.label, "b transposed" * (case.layout == "transposed")]))
+
+
+def explain(row: Row, run: Run, against: Gpu) -> list[tuple[int, Text]]:
+    """Paragraphs in reading order, each with its rank: where room is short, the highest ranks are left out."""
+    if isinstance(row, Skipped):
+        ranked = [(0, Text.assemble(("Skipped", CAUTION), plain(f", {row.reason}."))), (1, _at_peak(row.case, against))]
+        return [*ranked, (2, _published(row.case, against))]
+    ranked = [
+        (2, _arithmetic(row)),
+        (1, mfu_sentence(row, run, against)),
+        (0, verdict(row, run)),
+        (3, _caveat(row, run)),
+        (4, _published(row.case, against)),
+        (5, _sparse(row.case, against)),
+        (6, Text(f"Checked against float64: off by {units.figures(row.error, 2)} of a typical element.", MUTED)),
+    ]
+    return [(rank, text) for rank, text in ranked if text]
+
+
+def _arithmetic(result: Result) -> Text:
+    rate = Text.assemble(
+        f"2·m·k·n = {units.flops(result.case.shape.flops)} in {units.duration(result.seconds)} → ",
+        (units.flop_rate(result.flop_per_s), STRONG),
+    )
+    return dotted([rate, Text(f"first call {units.duration(result.first_seconds)}", MUTED)])
+
+
+def mfu_sentence(result: Result, run: Run, against: Gpu) -> Text:
+    rating, line = result.case.rating, Text()
+    for gpu in (run.gpu, against) if run.gpu and run.gpu != against else (against,):
+        whose = f"this {gpu.name}" if gpu == run.gpu else f"the {gpu.name}"
+        if peak := gpu.peak(rating):
+            line.append(f"MFU {mfu_text(result.mfu(gpu))}", STRONG)
+            line.append(f" of {whose}'s dense {rating} peak, {tflops(peak)}. ")
+        else:
+            line.append(f"No MFU for {whose}, which has no {rating} rating. ")
+    line.rstrip()
+    return line
+
+
+def verdict(result: Result, run: Run) -> Text:
+    case, roof = result.case, own_roof(run, result)
+    if roof is None:
+        return Text("What bounds it is unknown: the run has no measure of this device's roof.", MUTED)
+    bound = roof.bound(case)
+    if bound == "overhead":
+        empty = units.duration(roof.overhead_seconds, 2)
+        reason = f"a call with next to no work takes {empty}, and this one {units.duration(result.seconds, 2)}."
+        return Text.assemble(("Bound by launch overhead: ", STRONG), reason)
+    part = result.flop_per_s / roof.at(case.intensity)
+    if bound == "memory":
+        side, limit = "short of", f"what copying at {units.si(roof.bytes_per_s, 'B/s')} allows"
+    else:
+        side, limit = "past", "the rated peak" if roof.rated else "the best rate measured"
+    return Text.assemble(
+        (f"Bound by {bound}: ", STRONG),
+        f"at {units.figures(case.intensity)} FLOPs a byte it is {side} the ridge ({units.figures(roof.ridge)}), ",
+        f"and reaches {units.percent(part, 2)} of {limit}.",
+    )
+
+
+def _at_peak(case: Case, against: Gpu) -> Text:
+    text = Text(f"2·m·k·n = {units.flops(case.shape.flops)}")
+    if peak := against.peak(case.rating):
+        least = units.duration(case.shape.flops / peak)
+        text.append(f": {least} at the {against.name}'s dense {case.rating} peak, {tflops(peak)}")
+    return text.append(".")
+
+
+def _published(case: Case, against: Gpu) -> Text:
+    references = published_for(against, case.rating)
+    if not references:
+        return Text()
+    one = next((one for one in references if one.shape == case.shape), references[0])
+    source = one.source + (f", {one.remark}" if one.shape == case.shape and one.remark else "")
+    return Text(f"Published for the {one.gpu}: {one.rating} {tflops(one.flop_per_s)} ({source}).", MUTED)
+
+
+def _sparse(case: Case, against: Gpu) -> Text:
+    peak = against.peak(case.rating)
+    if not (peak and against.sparsity) or case.rating in ("fp64", "fp32"):
+        return Text()
+    return Text(
+        f"The sparse rating, {tflops(round(2 * peak, -12))}, needs two of every four weights to be zero.", MUTED
+    )
+
+
+def _caveat(result: Result, run: Run) -> Text:
+    case, roof = result.case, own_roof(run, result)
+    if (result.mfu(run.gpu) or 0) > 1:
+        note = "Over 100 % is real: a card can boost above the clock that its rating assumes."
+    elif result.spread > _WIDE_SPREAD:
+        note = "The spread is wide, so other programs were probably using the device."
+    elif roof and roof.bound(case) == "memory" and result.flop_per_s > roof.at(case.intensity):
+        note = "It beats the copy: it mostly reads, and small operands may stay in a cache."
+    elif case.path == TUNED:
+        note = "F.linear on operands already in oneDNN's layout; all threads; true fp32."
+    elif run.machine.is_cpu and case.rating == "fp8":
+        note = "A CPU has no fp8 arithmetic, so torch widens the operands first."
+    else:
+        return Text()
+    return Text(note, MUTED)
+
+
+def memory_text(run: Run) -> str:
+    copy, pageable, pinned = (run.bandwidth(kind) for kind in ("copy", "pageable", "pinned"))
+    parts = [f"copy {units.si(copy, 'B/s')}"] if copy else []
+    if pageable:
+        parts.append(f"from host: pageable {units.si(pageable, 'B/s')}")
+        if pinned:
+            parts[-1] += f", pinned {units.si(pinned, 'B/s')} ({pinned / pageable:.1f}×)"
+    return " · ".join(parts)
+
+
+def budget_handover(result: Result, run: Run, against: Gpu) -> tuple[dict[str, str], str] | None:
+    """Settings for Budget, and what they mean. The GPU goes along, since an MFU is a fraction of one GPU's peak."""
+    gpu = run.gpu or against
+    if (mfu := result.mfu(gpu)) is None:
+        return None
+    if run.gpu:
+        caution = f"MFU {mfu_text(mfu)} is that of a lone {result.case.rating} matmul. A whole training step gets less."
+    else:
+        caution = (
+            f"MFU {mfu_text(mfu)} is this {'CPU' if run.machine.is_cpu else 'device'} against the {gpu.name}'s "
+            f"{result.case.rating} peak: the run as if each GPU were this slow, not what a real one would take."
+        )
+    return {"mfu": f"{min(mfu, 1):.3g}", "gpu": gpu.name}, caution

@@ -1,0 +1,32 @@
+"""The line under the form: what a run would do, how far it is, or how it ended."""
+
+from rich.text import Text
+
+from tensorscope.core import units
+from tensorscope.core.bench.plan import Machine, Plan
+from tensorscope.core.bench.results import Run
+from tensorscope.protocol.bench import BenchProgress
+from tensorscope.render.bars import bar
+from tensorscope.render.bench.report import outcome
+from tensorscope.render.styles import CAUTION, KEY, MUTED
+from tensorscope.render.text import dotted
+
+
+def progress_line(update: BenchProgress | None, width: int) -> Text:
+    """Without an update, the engine is still loading torch or finishing other work."""
+    doing = "measuring memory" if update else "waiting for the engine"
+    if update and (case := update.timing):
+        doing = f"{len(update.run.rows) + 1} of {update.run.planned}: {case.shape} {case.series}"
+    track = bar(update.fraction if update else 0, max(8, min(40, width - 56)))
+    return Text.assemble(track, " ", dotted([doing, Text.assemble(("^c", KEY), (" stops", MUTED))]))
+
+
+def ready_line(plan: Plan, machine: Machine | None) -> Text:
+    products = units.plural(len(plan.cases(machine)), "product") if machine else "the plan"
+    return Text.assemble(("r", KEY), f" times {products}, within {units.duration(plan.seconds)}")
+
+
+def finished_line(run: Run) -> Text:
+    if run.recorded:
+        return dotted([Text("Recorded, not measured just now", f"bold {CAUTION}"), outcome(run)])
+    return dotted([outcome(run), "on the CPU, not on a GPU" * run.machine.is_cpu])
