@@ -34,7 +34,7 @@ class Report:
         from tensorscope.render.trace import draw_findings
 
         text = io.StringIO()
-        print_to(text, lambda _: draw_findings(self._findings()))
+        print_to(text, lambda _: draw_findings(self._findings(), hint="; see .copies"))
         return text.getvalue().rstrip()
 
 

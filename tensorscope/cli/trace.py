@@ -10,7 +10,8 @@ example:
 import argparse
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TextIO
 
@@ -44,10 +45,9 @@ def run(args: argparse.Namespace) -> int:
     rank = _rank()
     report = None if args.report is None else _report_path(args.report, rank, command[0])
     process = os.getpid()
-    # The script may close or replace sys.stdout and sys.stderr.
-    with _duplicate(sys.stdout if args.json else sys.stderr) as output:
-        if args.json:
-            os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
+    with _kept(sys.stdout) if args.json else nullcontext() as stdout, _kept(sys.stderr) as stderr:
+        if stdout:
+            os.dup2(2, 1)
         code, findings = trace_script(command[0], command[1:], args.module)
         if os.getpid() != process:
             # A child that the script forked ends here too.
@@ -57,22 +57,35 @@ def run(args: argparse.Namespace) -> int:
         fields = {"copies": findings.copies, "warnings": findings.warnings, "notes": findings.notes}
         as_json = to_json({"total_bytes": findings.total_bytes, "rank": rank, "exit_code": code, **fields})
         title = "tensorscope trace" + ("" if rank is None else f", rank {rank}")
+        exceeded = limit is not None and findings.total_bytes > limit
         with suppress(BrokenPipeError):
-            if args.json:
-                print(as_json, file=output, flush=True)
+            if stdout:
+                print(as_json, file=stdout, flush=True)
             else:
-                output.write("\n")
-                print_to(output, lambda _: draw_findings(findings, title, most), args.ascii)
+                stderr.write("\n")
+                print_to(stderr, lambda _: draw_findings(findings, title, most, "; --top shows more"), args.ascii)
+            if exceeded:
+                print(f"\n{title}: {over_limit(findings, limit or 0)} (--max-copied)", file=stderr, flush=True)
     if report:
         write_text(report, as_json + "\n")
-    if limit is not None and findings.total_bytes > limit:
-        os.write(2, f"{title}: {over_limit(findings, limit)}\n".encode())
-        return code or 1
-    return code
+    return code or int(exceeded)
 
 
-def _duplicate(stream: TextIO) -> TextIO:
-    return os.fdopen(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors="backslashreplace")
+@contextmanager
+def _kept(stream: TextIO) -> Iterator[TextIO]:
+    """A stream that still works after the script has closed or redirected the original."""
+    try:
+        descriptor = os.dup(stream.fileno())
+    except OSError:
+        yield stream
+        return
+    duplicate = os.fdopen(descriptor, "w", encoding=stream.encoding, errors="backslashreplace")
+    try:
+        yield duplicate
+    finally:
+        # A reader that has gone must not change the exit code.
+        with suppress(BrokenPipeError):
+            duplicate.close()
 
 
 def _rank() -> int | None:

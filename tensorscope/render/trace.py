@@ -19,14 +19,14 @@ LINES_SHOWN = 15
 _MARGIN = 9
 
 
-def draw_findings(findings: Findings, title: str = "", most: int = LINES_SHOWN) -> RenderableType:
+def draw_findings(findings: Findings, title: str = "", most: int = LINES_SHOWN, hint: str = "") -> RenderableType:
     shown, rest = findings.copies[:most], findings.copies[most:]
     blocks: list[RenderableType] = [dotted([plain(title, STRONG), _summary(findings)])]
     said: set[str] = set()
     blocks += [_line(row, findings.total_bytes, said) for row in shown]
     if rest:
         more = f"{plural(len(rest), 'more row')} with {size(sum(row.bytes for row in rest))} in all"
-        blocks.append(_labelled(Text("…", MUTED), Text(more, MUTED)))
+        blocks.append(_labelled(Text("…", MUTED), Text(more + hint, MUTED)))
     blocks += map(_warning, findings.warnings)
     blocks += [_labelled(Text("note", MUTED), plain(note)) for note in findings.notes]
     return Group(blocks[0], *(Padding(block, (1, 0, 0, 0)) for block in blocks[1:]))

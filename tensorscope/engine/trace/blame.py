@@ -43,6 +43,11 @@ class Blame:
     direct: bool = False
     """No Python code of torch's lies between the line and the operation."""
 
+    @property
+    def inside_torch(self) -> bool:
+        """The call is in torch's own code, as in nn.MultiheadAttention, where the user cannot change it."""
+        return self.action is None or self.action.name != self.call
+
 
 @lru_cache(maxsize=4096)
 def _owner(file: str, module: str) -> str:
@@ -50,8 +55,11 @@ def _owner(file: str, module: str) -> str:
     package = module.partition(".")[0]
     if package in _LIBRARIES:
         return package
+    if file.startswith("<eval_with_key>"):
+        # A graph that torch.fx has turned into code.
+        return "torch"
     standard = file.startswith(_STANDARD_LIBRARY) and "-packages" + os.sep not in file
-    return "python" if standard or file.startswith(("<frozen ", "<eval_with_key>")) else ""
+    return "python" if standard or file.startswith("<frozen ") else ""
 
 
 def _owner_of(frame: FrameType) -> str:
@@ -65,8 +73,8 @@ def _search(frame: FrameType | None, stop_at: str = "") -> tuple[FrameType | Non
         owner = _owner_of(frame)
         if not owner:
             return frame, caller or frame
-        # What lies inside our own frames or those of einops is not what the user wrote.
-        caller = caller or frame if owner == "torch" else None
+        # Inside einops, Python or a dispatch mode, the names are no longer those that the user knows.
+        caller = (caller or frame) if owner == "torch" and frame.f_code.co_name != "__torch_dispatch__" else None
         frame = frame.f_back
     return None, None
 

@@ -1,12 +1,13 @@
 """Say why a copy was made, and how to do without it where there is a way."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tensorscope.core.layout import Layout
 from tensorscope.core.views import blockers
 from tensorscope.engine.trace.bytecode import INDEXING
 
 _MATMULS = {"@", "@=", "matmul", "einsum", "linear", "tensordot", "inner", "bilinear"}
+_RESHAPES = {"reshape", "reshape_as", "flatten", "ravel", "rearrange", "repeat", "reduce", "pack", "unpack"}
 _ASKED_CASTS = {"to", "type", "type_as", "float", "double", "half", "bfloat16", "long", "int", "short", "bool", "byte"}
 _GATHERS = {"index", "_unsafe_index", "index_select", "gather", "take", "masked_select", "embedding"}
 
@@ -22,8 +23,9 @@ class Copy:
     dtypes: tuple[str, str]
     devices: tuple[str, str]
     same_strides: bool
-    autocast: bool = False
-    parameter: bool = False
+    inside_torch: bool
+    autocast: bool
+    parameter: bool
     reshaped_to: tuple[int, ...] | None = None
 
 
@@ -35,6 +37,12 @@ class Explanation:
 
 
 def explain(copy: Copy) -> Explanation:
+    found = _explain(copy)
+    # These fixes change the operands, and so work from outside. The others change the call.
+    return replace(found, fix=None) if copy.inside_torch and found.kind not in ("matmul", "autocast") else found
+
+
+def _explain(copy: Copy) -> Explanation:
     who = copy.call or copy.op
     fix: str | None
     if copy.devices[0] != copy.devices[1]:
@@ -50,8 +58,8 @@ def explain(copy: Copy) -> Explanation:
     if copy.op in ("clone", "_to_copy", "copy_"):
         return _clone(copy, who)
     if copy.op in ("cat", "stack"):
-        fix = None if _is_node(who) else "If it grows step by step, allocate the whole once and write into slices."
-        return Explanation("join", f"{who} copies every piece into one new tensor.", fix)
+        fix = "If it grows step by step, allocate the whole once and write into slices."
+        return Explanation("join", f"{who} copies every piece into one new tensor.", fix if who == copy.op else None)
     if copy.op in _GATHERS:
         if who == INDEXING:
             cause = "Indexing with a tensor, a list or a mask gathers the elements into new memory."
@@ -59,7 +67,7 @@ def explain(copy: Copy) -> Explanation:
         return Explanation("gather", f"{who} gathers the chosen elements into new memory.")
     if copy.op == "repeat":
         fix = "To repeat along a new dim or one of size 1, expand gives a view."
-        return Explanation("repeat", f"{who} writes out every repetition.", fix)
+        return Explanation("repeat", f"{who} writes out every repetition.", fix if who == "repeat" else None)
     return Explanation("move", f"{who} puts the elements in new memory; it is never a view.")
 
 
@@ -93,8 +101,9 @@ def _reshape(copy: Copy, who: str, shape: tuple[int, ...]) -> Explanation:
             )
         fix = "Keep the folded dims adjacent in memory. For attention, F.scaled_dot_product_attention takes any order."
         return Explanation("matmul", cause, fix)
-    if _is_node(who):
-        return Explanation("reshape", f"{who} needs the gradient as {shape}, which its strides cannot give.{why}")
+    if who not in _RESHAPES:
+        what = "the gradient" if _is_node(who) else "an operand"
+        return Explanation("reshape", f"{who} needs {what} as {shape}, which its strides cannot give.{why}")
     if repeats:
         fix = "Keep the expanded dim apart, and let the next operation broadcast it."
     else:

@@ -83,6 +83,7 @@ class Recorder(internals.Observer):
             dtypes=(_dtype(result if op in ("cat", "stack") else source), _dtype(result)),
             devices=(str(source.device), str(result.device)),
             same_strides=source.stride() == result.stride(),
+            inside_torch=blame.inside_torch,
             autocast=source.dtype != result.dtype and internals.autocasting(source.device.type),
             parameter=isinstance(source, torch.nn.Parameter),
         )

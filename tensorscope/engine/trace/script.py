@@ -4,8 +4,6 @@ This module must not import torch: scripts set variables such as OMP_NUM_THREADS
 """
 
 import builtins
-import importlib.util
-import os
 import runpy
 import sys
 import threading
@@ -23,13 +21,18 @@ from tensorscope.protocol.trace import Findings
 if TYPE_CHECKING:
     from tensorscope.engine.trace.recorder import Recorder
 
+_LAUNCHERS = dict.fromkeys(("python", "python3"), "write: tensorscope trace SCRIPT") | dict.fromkeys(
+    ("torchrun", "torch.distributed.run", "torch.distributed.launch"), "write: torchrun … -m tensorscope trace SCRIPT"
+)
 _UNSEEN = "The script's main thread never imported torch. Other threads and child processes are not traced."
 
 
 def trace_script(target: str, arguments: Sequence[str], as_module: bool) -> tuple[int, Findings]:
     """The exit code that `python` would give, and what the script copied until it ended."""
-    sys.argv = [target, *arguments]
+    if target in _LAUNCHERS and not Path(target).exists():
+        raise InputError(f"{target} runs the script in another process; {_LAUNCHERS[target]}")
     main = _prepare_module(target) if as_module else _prepare_script(target)
+    sys.argv = [target, *arguments]
     recorders: list[Recorder] = []
     failure: BaseException | None = None
     with ExitStack() as stack:
@@ -45,6 +48,8 @@ def trace_script(target: str, arguments: Sequence[str], as_module: bool) -> tupl
             main()
         except BaseException as error:
             failure = error
+    if isinstance(failure, ImportError) and failure.__traceback__ and _raised_by_runpy(failure.__traceback__):
+        raise InputError(f"cannot run {target}: {failure}")
     return _exit_code(failure), recorders[0].findings(failure) if recorders else Findings(notes=(_UNSEEN,))
 
 
@@ -55,10 +60,12 @@ def _search_first(folder: str | Path) -> None:
 
 def _prepare_module(name: str) -> Callable[[], object]:
     _search_first(Path.cwd())
-    package = name.partition(".")[0]
-    if not package or (package not in sys.modules and importlib.util.find_spec(package) is None):
-        raise InputError(f"no module named {name!r}")
     return lambda: runpy.run_module(name, run_name="__main__", alter_sys=True)
+
+
+def _raised_by_runpy(entry: TracebackType) -> bool:
+    """Then the module itself is missing, and not one that it imports."""
+    return _raised_by_runpy(entry.tb_next) if entry.tb_next else entry.tb_frame.f_globals is vars(runpy)
 
 
 def _prepare_script(target: str) -> Callable[[], object]:
@@ -129,7 +136,7 @@ def _hide_our_frames(error: BaseException | None, seen: set[int]) -> None:
         entry = entry.tb_next
     kept: TracebackType | None = None
     for entry in reversed(entries):
-        if not entry.tb_frame.f_code.co_filename.startswith(f"{Path(__file__).parent}{os.sep}"):
+        if not str(entry.tb_frame.f_globals.get("__name__")).startswith("tensorscope.engine."):
             kept = TracebackType(kept, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     error.__traceback__ = kept
     _hide_our_frames(error.__cause__, seen)
