@@ -1,0 +1,1 @@
+"""Measure what tensors lose in other formats, a chunk at a time."""

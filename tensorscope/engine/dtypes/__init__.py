@@ -1,0 +1,1 @@
+"""Ask the installed torch about its dtypes."""

@@ -1,0 +1,208 @@
+"""Bit layouts, ranges and rounding. Everything but torch's own answers is worked out here, so it needs no engine."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widgets import Input
+
+from tensorscope.core.errors import InputError
+from tensorscope.core.formats import find_format
+from tensorscope.core.formats.parse import parse_element
+from tensorscope.core.formats.stored import element_bits, part_format
+from tensorscope.core.names import pick, pick_word
+from tensorscope.core.quantities import parse_count
+from tensorscope.protocol.dtypes import ReadLimits
+from tensorscope.render.dtypes.limits import GLOSSARY
+from tensorscope.ui.pane import Pane, Shared
+from tensorscope.ui.panes.dtypes import number_views
+from tensorscope.ui.panes.dtypes.cast_views import CastView, MeasuringView, TensorView
+from tensorscope.ui.panes.dtypes.selection import Selection
+from tensorscope.ui.panes.dtypes.sum_view import SUM_DEFAULTS, SumView
+from tensorscope.ui.panes.dtypes.view import View, ViewField, ViewNames
+from tensorscope.ui.widgets.dialogs import AskText
+
+_YES_OR_NO = dict.fromkeys(("yes", "true", "1", "on"), True) | dict.fromkeys(("no", "false", "0", "off"), False)
+
+
+class DtypesPane(Pane):
+    DEFAULT_CSS = """
+    DtypesPane > Horizontal { height: 1; }
+    DtypesPane ViewNames { width: 1fr; height: 1; }
+    DtypesPane #field-value { width: 27%; max-width: 60; margin: 0 1; }
+    """
+    HELP = (
+        "How each number format stores a number, bit by bit, and what rounding does to it. Type a value such as 0.1,"
+        " -1e-8, 1/3, 2^-14, inf, max, 1+2j, 0x3dcd or 0b101. The formats' own answers are exact; where the installed"
+        " torch stores something else, both are shown.\n\n"
+        "The views: bits edits one value; all shows it in every format; ranges and precision place it on a log axis;"
+        " finfo lists the limits; values lists bit patterns; sum adds a step until the total stalls; tensor weighs the"
+        " Tensor pane's tensor in every format; cast ranks all your tensors by what they lose in one.\n\n" + GLOSSARY
+    )
+    SETTINGS = ("dtype", "value", "source", "bit", "view", *SUM_DEFAULTS, "tensor", "run")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        # With priority, the keys that follow in a burst already find the focus in the field.
+        Binding("enter", "type", "type", tooltip="type a value", priority=True),
+        Binding("up,k", "turn(-1)", "dtype", tooltip="choose the dtype; [ and ] work in every view", key_display="↑↓"),
+        Binding("down,j,right_square_bracket", "turn(1)", show=False),
+        Binding("left_square_bracket", "turn(-1)", show=False),
+        Binding("v", "view(1)", "view", tooltip="show the next view"),
+        Binding("V", "view(-1)", "previous view", tooltip="show the previous view", show=False),
+        Binding("plus,equals_sign", "step(1)", "step", tooltip="step to the next value up or down", key_display="+-"),
+        Binding("minus", "step(-1)", show=False),
+        Binding("s", "jump(1)", "special", tooltip="jump to the next special value: 0, tiny, eps, max, inf, NaN…"),
+        Binding("S", "jump(-1)", "previous special", tooltip="jump to the previous special value", show=False),
+        Binding("d", "name_dtype", "name a dtype", tooltip="choose the dtype by name", show=False),
+    ]
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared)
+        self.selection = selection = Selection(self._changed)
+        self._sums, self._tensor = SumView(selection), TensorView(selection, self)
+        views: list[View] = [
+            number_views.BitsView(selection),
+            number_views.AllView(selection),
+            number_views.RangesView(selection),
+            number_views.PrecisionView(selection),
+            number_views.FinfoView(selection),
+            number_views.ValuesView(selection),
+            self._sums,
+            self._tensor,
+            CastView(selection, self),
+        ]
+        self._views = {view.NAME: view for view in views}
+        self._names = ViewNames(list(self._views), self._show)
+        self._value = ViewField("value", selection.text, lambda: self._view.take_focus())
+
+    @property
+    def _view(self) -> View:
+        return self._views[self._names.current]
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(self._names, self._value)
+        yield from self._views.values()
+
+    def enter(self) -> None:
+        self._tensor.chosen = None
+        self._forget_tensors()
+        self._show(self._names.current)
+
+    async def configure(self, settings: Mapping[str, str]) -> None:
+        """Everything is checked before anything changes."""
+        selection = self.selection
+        fmt = find_format(settings["dtype"]) if "dtype" in settings else selection.fmt
+        if "value" in settings:
+            parse_element(fmt, settings["value"])
+        elif settings.get("source"):
+            raise InputError("source names where a value came from, so it needs a value")
+        bit = parse_count(settings.get("bit", "0"), "bit", least=0)
+        if bit >= element_bits(fmt):
+            raise InputError(f"bit: {fmt.name} has bits 0 to {element_bits(fmt) - 1}, not {bit}")
+        view = pick_word(settings.get("view", self._view_for(settings)), self._views, "view")
+        run = pick(settings.get("run", "no"), _YES_OR_NO, "value for run")
+        if settings.keys() & SUM_DEFAULTS:
+            self._sums.fill(settings)
+        if "value" in settings:
+            selection.enter(settings["value"], fmt, settings.get("source", ""))
+        else:
+            selection.choose(fmt)
+        if "value" in settings or "bit" in settings:
+            selection.point_at(*divmod(bit, part_format(fmt).bits))
+        self._tensor.chosen = settings.get("tensor", self._tensor.chosen)
+        self._forget_tensors()
+        self._show(view)
+        if run and isinstance(self._view, MeasuringView):
+            self._view.action_run()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "type":
+            return (self._view.SHOWS_NUMBER or self._view is self._sums) and not isinstance(self.screen.focused, Input)
+        return self._view.SHOWS_NUMBER or action not in ("step", "jump")
+
+    def action_type(self) -> None:
+        self.screen.set_focus((self._value if self._view.SHOWS_NUMBER else self._sums.fields[1]).editor)
+
+    def action_turn(self, by: int) -> None:
+        self.selection.turn(by)
+
+    def action_view(self, by: int) -> None:
+        names = list(self._views)
+        self._show(names[(names.index(self._names.current) + by) % len(names)])
+
+    def action_step(self, direction: int) -> None:
+        if not self.selection.step(direction):
+            side = "above" if direction > 0 else "below"
+            self.notify(f"{self.selection.real_format.name} has no value {side} this one.", timeout=2)
+
+    def action_jump(self, by: int) -> None:
+        self.selection.jump(by)
+
+    def action_name_dtype(self) -> None:
+        async def ask() -> None:
+            if name := await self.app.push_screen_wait(
+                AskText("Dtype", "Such as fp16, bf16, e4m3, int8 or complex64.")
+            ):
+                self.selection.choose(find_format(name))
+
+        self.attempt(ask)
+
+    def on_input_submitted(self) -> None:
+        if self._take_value():
+            self._view.take_focus()
+
+    def on_input_blurred(self, event: Input.Blurred) -> None:
+        # A terminal that loses the focus blurs the field too, and the user may be half way through.
+        left = event.input is self._value.editor and self.app.app_focus
+        if left and (self._value.has_class("invalid") or not self._take_value()):
+            self._changed()
+
+    def on_field_changed(self) -> None:
+        self._value.mark(invalid=False)
+
+    def _take_value(self) -> bool:
+        try:
+            if self._value.value != self.selection.text:
+                self.selection.enter(self._value.value)
+        except InputError as error:
+            self._value.mark(invalid=True)
+            self.notify(str(error), severity="error")
+            return False
+        return True
+
+    def _view_for(self, settings: Mapping[str, str]) -> str:
+        """The view in which these settings can be seen."""
+        if settings.keys() & SUM_DEFAULTS:
+            return "sum"
+        if "tensor" in settings:
+            return "tensor"
+        return "bits" if settings.keys() & {"value", "bit"} else self._names.current
+
+    def _forget_tensors(self) -> None:
+        for view in self._views.values():
+            if isinstance(view, MeasuringView):
+                view.forget()
+
+    def _show(self, name: str) -> None:
+        self._names.current = name
+        self._names.redraw()
+        for view in self._views.values():
+            view.display = view is self._view
+        self._value.visible = self._view.SHOWS_NUMBER
+        self._view.take_focus()
+        self._changed()
+        self.refresh_bindings()
+
+    def _changed(self) -> None:
+        self._value.value = self.selection.text
+        self._value.mark(invalid=False)
+        self._view.redraw()
+        if self._view.SHOWS_NUMBER and self.selection.stores is None:
+            self.attempt(self._ask_torch, newest_of="torch")
+
+    async def _ask_torch(self) -> None:
+        selection, question = self.selection, self.selection.question
+        selection.reported = selection.reported or await self.shared.engine.ask(ReadLimits())
+        selection.answered = repr(question), await self.shared.engine.ask(question)
+        self._view.redraw()

@@ -1,0 +1,98 @@
+"""Add a step to a total many times in each format."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.widgets import Input
+
+from tensorscope.core.errors import InputError
+from tensorscope.core.formats.accumulate import SUMMING_FORMATS, Run, Sum, accumulate
+from tensorscope.render.dtypes import sums
+from tensorscope.render.dtypes.tables import wrapped
+from tensorscope.render.styles import MUTED
+from tensorscope.ui.panes.dtypes.panels import FormatPanel
+from tensorscope.ui.panes.dtypes.selection import Selection
+from tensorscope.ui.panes.dtypes.view import FRAME, Panel, View, ViewField, split
+
+SUM_DEFAULTS = {"start": "0", "step": "1", "times": "10,000"}
+_EXPLANATION_ROWS = 3
+
+
+class SumTable(FormatPanel):
+    def __init__(self, selection: Selection) -> None:
+        super().__init__(selection)
+        self.task_shown = Sum.parse(**SUM_DEFAULTS)
+        self._runs: dict[tuple[Sum, str], Run] = {}
+
+    def run_in(self, name: str) -> Run | None:
+        fmt, key = next((fmt for fmt in SUMMING_FORMATS if fmt.name == name), None), (self.task_shown, name)
+        if fmt and key not in self._runs:
+            self._runs = {old: run for old, run in self._runs.items() if old[0] == self.task_shown}
+            self._runs[key] = accumulate(fmt, self.task_shown)
+        return self._runs.get(key)
+
+    def lines(self, width: int, height: int) -> list[Text]:
+        task, current = self.task_shown, self.selection.real_format
+        formats = self.fitting(height - _EXPLANATION_ROWS, heading=1, among=SUMMING_FORMATS)
+        table = sums.sum_table(task, [run for fmt in formats if (run := self.run_in(fmt.name))], current, width)
+        self.caption(sums.sum_title(task))
+        if run := self.run_in(current.name):
+            lines = [*table, Text(), *wrapped(sums.sum_explanation(task, run), width)]
+            return [*lines, Text(), *sums.stall_picture(run, width)] if len(lines) + 3 <= height else lines
+        return [*table, Text(), *wrapped(f"{current.short} has no rounded sums; ↑↓ choose a float.", width, MUTED)]
+
+
+class SumView(View):
+    DEFAULT_CSS = """
+    SumView > Horizontal { height: 1; }
+    SumView Field { width: 1fr; max-width: 30; margin: 0 1; }
+    """
+    NAME = "sum"
+    SHOWS_NUMBER = False
+
+    def __init__(self, selection: Selection) -> None:
+        self.fields = [ViewField(key, value, self.take_focus) for key, value in SUM_DEFAULTS.items()]
+        self._table = SumTable(selection)
+        self._chart = Panel(self._chart_lines)
+        super().__init__(selection, self._table, self._chart)
+
+    def compose(self) -> ComposeResult:
+        yield Horizontal(*self.fields)
+        yield from self.panels
+
+    def heights(self, room: int) -> Sequence[int]:
+        return split(room - 1, FRAME + 1 + len(SUMMING_FORMATS) + _EXPLANATION_ROWS + 2, 9)
+
+    def checked(self, settings: Mapping[str, str]) -> Sum:
+        """Raises InputError."""
+        return Sum.parse(**{field.key: settings.get(field.key, field.value) for field in self.fields})
+
+    def fill(self, settings: Mapping[str, str]) -> None:
+        self._table.task_shown = self.checked(settings)
+        for field in self.fields:
+            field.value = settings.get(field.key, field.value)
+            field.mark(invalid=False)
+        self.redraw()
+
+    def on_field_changed(self, event: ViewField.Changed) -> None:
+        event.stop()
+        try:
+            self.fill({})
+        except InputError as error:
+            event.field.mark(invalid=str(error).startswith(event.field.key))
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        try:
+            self.fill({})
+        except InputError as error:
+            self.notify(str(error), severity="error")
+        else:
+            self.take_focus()
+
+    def _chart_lines(self, width: int, height: int) -> list[Text]:
+        run = self._table.run_in(self.selection.real_format.name)
+        self._chart.caption(f"The total in {run.fmt.name}" if run else "")
+        return sums.sum_chart(self._table.task_shown, run, width - 1, height) if run else []

@@ -1,0 +1,112 @@
+"""What the pane's views have in common, and the line that names them."""
+
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.widget import Widget
+
+from tensorscope.render.styles import CURSOR, KEY, MUTED
+from tensorscope.ui.panes.dtypes.selection import Selection
+from tensorscope.ui.widgets.canvas import Canvas, Drawing
+from tensorscope.ui.widgets.form import TextField
+
+FRAME = 2
+
+
+class Panel(Canvas):
+    """A framed canvas that writes its captions while it draws."""
+
+    def __init__(self, draw: Callable[[int, int], Drawing]) -> None:
+        super().__init__(draw, title="")
+
+    def on_resize(self) -> None:
+        # The frame is painted before the content, so it has missed the captions for this size.
+        self.redraw()
+        self.refresh()
+
+
+class View(Widget):
+    """Panels from top to bottom. The first takes the focus."""
+
+    DEFAULT_CSS = "View { height: 1fr; display: none; }"
+    NAME: ClassVar[str]
+    SHOWS_NUMBER: ClassVar[bool] = True
+
+    def __init__(self, selection: Selection, *panels: Canvas) -> None:
+        super().__init__()
+        self.selection = selection
+        self.panels = panels
+        panels[0].can_focus = True
+
+    def compose(self) -> ComposeResult:
+        yield from self.panels
+
+    def on_resize(self) -> None:
+        self._arrange()
+
+    def heights(self, room: int) -> Sequence[int]:
+        """One for each panel; 0 hides it."""
+        return [room]
+
+    def take_focus(self) -> None:
+        self.screen.set_focus(self.panels[0])
+
+    def redraw(self) -> None:
+        self._arrange()
+        for panel in self.panels:
+            panel.redraw()
+
+    def _arrange(self) -> None:
+        if self.size.height:
+            for panel, height in zip(self.panels, self.heights(self.size.height), strict=True):
+                if panel.display != (height > 0):
+                    panel.display = height > 0
+                if panel.styles.height is None or panel.styles.height.cells != height:
+                    panel.styles.height = max(0, height)
+
+
+def split(room: int, first: int, least_second: int) -> list[int]:
+    """The first panel gets what it wants, and the second the rest if that is enough for it."""
+    return [first, room - first] if room - first >= least_second else [room, 0]
+
+
+class ViewField(TextField):
+    """Escape hands the focus back to the view."""
+
+    def __init__(self, key: str, value: str, leave: Callable[[], None]) -> None:
+        super().__init__(key, key, value)
+        self._leave = leave
+
+    def action_leave(self) -> None:
+        self._leave()
+
+
+class ViewNames(Canvas):
+    def __init__(self, names: Sequence[str], choose: Callable[[str], None]) -> None:
+        super().__init__(self._line)
+        self.current = names[0]
+        self._names = names
+        self._choose = choose
+
+    def on_click(self, event: events.Click) -> None:
+        edge = 0
+        for name, cell in zip(self._names, self._cells(self.size.width), strict=True):
+            edge += cell.cell_len
+            if event.x < edge:
+                self._choose(name)
+                return
+
+    def _cells(self, width: int) -> list[Text]:
+        roomy = width >= sum(len(name) + 2 for name in self._names)
+        return [
+            Text.assemble(" " * (not roomy), (f"▸{name}{' ' * roomy}", f"{CURSOR} {KEY}"))
+            if name == self.current
+            else Text.assemble((f" {name}{' ' * roomy}", MUTED))
+            for name in self._names
+        ]
+
+    def _line(self, width: int, height: int) -> list[Text]:
+        return [Text().join(self._cells(width))]
