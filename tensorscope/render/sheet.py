@@ -31,6 +31,7 @@ def paragraph(rank: int, text: str, width: int, style: str = "", lead: str | Tex
 
 
 def answer(rank: int, label: str | Text, value: str, working: str, width: int) -> Entry:
+    """A labelled value, and beside it how it came about."""
     lead = Text.assemble(label, " ", (value.rjust(_VALUES_END - 1 - len(label)), STRONG), "  ")
     return paragraph(rank, working, width, MUTED, lead)
 

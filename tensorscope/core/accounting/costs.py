@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tensorscope.core.accounting.models import Cruncher, Model
 from tensorscope.core.accounting.recipe import Recipe
-from tensorscope.core.accounting.stages import Block, blocks_of
+from tensorscope.core.accounting.stages import Block, batch_bytes, blocks_of
 
 
 @dataclass(frozen=True)
@@ -102,9 +102,10 @@ def state_memory(parameters: int, recipe: Recipe, shards: Shards) -> Memory:
     return Memory(held.parameters, held.gradients, held.optimizer, None, held, "the update")
 
 
-def step_memory(model: Model, recipe: Recipe, shards: Shards = Shards()) -> Memory:  # noqa: B008 - frozen
+def step_memory(model: Model, recipe: Recipe, shards: Shards = Shards()) -> Memory:
     state, blocks = state_memory(model.parameters, recipe, shards), blocks_of(model, recipe)
     update = _share(_largest_tensor(model) * recipe.update_scratch_bytes, shards.optimizer)
+    update += batch_bytes(model, recipe)
     moments = [
         (_share(parameters * recipe.sizes.weight, shards.gradients), activations, scratch, "backward")
         for parameters, activations, scratch in _walk_backward(blocks)
@@ -131,7 +132,7 @@ def _walk_backward(blocks: Sequence[Block]) -> Iterator[tuple[int, int, int]]:
             saved = kept - done * each_kept + (0 if block.checkpoint is None else block.saved)
             for stage in reversed(block.stages):
                 # Under autocast a weight's gradient comes in 16 bits, and is widened once the inputs are freed.
-                if stage.weight_copy:
+                if stage.weight_copy and stage.parameters:
                     yield parameters, saved, stage.scratch + stage.weight_copy
                     saved -= stage.saved + stage.weight_copy
                     parameters += stage.parameters
@@ -139,7 +140,7 @@ def _walk_backward(blocks: Sequence[Block]) -> Iterator[tuple[int, int, int]]:
                 else:
                     parameters += stage.parameters
                     yield parameters, saved, stage.scratch
-                    saved -= stage.saved
+                    saved -= stage.saved + stage.weight_copy
         finished += block.repeats * each
         kept -= block.repeats * each_kept
 

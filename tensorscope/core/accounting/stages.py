@@ -117,7 +117,7 @@ def _norm(model: Transformer, recipe: Recipe) -> list[Stage]:
         return [Stage(model.norm_parameters, saved=saved, scratch=2 * weight * elements)]
     # RMSNorm works in float32, then scales in the weights' own format.
     return [
-        Stage(saved=_FLOAT32 * (elements + recipe.tokens), scratch=4 * _FLOAT32 * elements),
+        Stage(saved=_FLOAT32 * (elements + recipe.tokens), scratch=5 * _FLOAT32 * elements),
         Stage(model.norm_parameters, saved=weight * elements, scratch=3 * weight * elements),
     ]
 
@@ -164,24 +164,23 @@ def _experts(model: Transformer, recipe: Recipe) -> list[Stage]:
     visits = recipe.tokens * model.active_experts
     routed = visits * model.dim * recipe.sizes.compute
     stream = recipe.tokens * model.dim * recipe.sizes.weight
-    all_visits = _mlp(model, replace(recipe, batch=visits, seq=1))
-    saved, flops = sum(stage.saved for stage in all_visits), sum(stage.flops for stage in all_visits)
-    copies = model.experts * sum(stage.weight_copy for stage in all_visits)
-    wide = visits * model.ffn * recipe.sizes.compute // model.experts
-    # The experts run one after another, so the most is held at the first or the last of them.
-    one = Stage(model.mlp_parameters, 0, saved // model.experts, routed + 2 * wide, copies // model.experts)
-    others = model.experts - 1
-    rest = Stage(others * one.parameters, flops, saved - one.saved, routed, copies - one.weight_copy)
-    choices = Stage(saved=visits * (3 * _INDEX + 2 * recipe.sizes.compute), scratch=routed + stream)
-    mix = Stage(saved=routed, scratch=stream + 3 * routed)
-    return [
-        _linear(recipe, model.dim, model.experts),
-        choices,
-        replace(rest, saved=0),
-        Stage(saved=rest.saved),
-        one,
-        mix,
+    whole = _mlp(model, replace(recipe, batch=visits, seq=1))
+    share = _mlp(model, replace(recipe, batch=visits // model.experts, seq=1))
+    # The most is held at the first or the last expert, so only those two are spelled out.
+    one, ends = _beside(routed, *(replace(stage, flops=0) for stage in share)), min(2, model.experts)
+    between = [
+        Stage((model.experts - ends) * model.mlp_parameters, flops=sum(stage.flops for stage in whole)),
+        Stage(saved=sum(stage.saved for stage in whole) - ends * sum(stage.saved for stage in one)),
+        Stage(weight_copy=(model.experts - ends) * sum(stage.weight_copy for stage in one)),
     ]
+    choices = Stage(saved=visits * (3 * _INDEX + 2 * recipe.sizes.compute), scratch=routed + stream)
+    mix = Stage(saved=routed, scratch=stream + 2 * routed)
+    return [_linear(recipe, model.dim, model.experts), choices, *one * (ends - 1), *between, *one, mix]
+
+
+def batch_bytes(model: Model, recipe: Recipe) -> int:
+    """The inputs and the targets, which stay through the update."""
+    return recipe.tokens * (model.dim * recipe.sizes.compute + _FLOAT32 if isinstance(model, Cruncher) else 2 * _INDEX)
 
 
 def _loss(model: Transformer, recipe: Recipe) -> Stage:

@@ -1,5 +1,7 @@
 """From parameters and tokens to days and money."""
 
+from rich.text import Text
+
 from tensorscope.core import units
 from tensorscope.core.accounting.budget import DAY, Budget
 from tensorscope.core.units import count, figures, percent
@@ -19,7 +21,10 @@ def _hours(amount: float) -> str:
 def time_entries(budget: Budget, width: int) -> list[Entry]:
     plan, best = budget.plan, budget.best
     took = units.duration(best.days * DAY)
-    headline = [plain(f"{took} on {plan.gpus:,} × {plan.gpu.name}", KEY), f"{_hours(best.gpu_hours)} GPU-hours"]
+    headline: list[str | Text] = [
+        plain(f"{took} on {plan.gpus:,} × {plan.gpu.name}", KEY),
+        f"{_hours(best.gpu_hours)} GPU-hours",
+    ]
     division = f"{figures(best.flops)} FLOPs ÷ {figures(best.flop_per_s)} FLOP/s"
     if budget.exact and not plan.tokens_per_second:
         division += f"; 6ND: {units.duration(budget.six_nd.days * DAY)}"

@@ -4,22 +4,22 @@ from collections.abc import Mapping
 from typing import ClassVar
 
 from rich.text import Text
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from tensorscope.core.accounting.budget import work_out
 from tensorscope.core.accounting.options import FieldError
 from tensorscope.core.accounting.plan import OPTIONS, RATE, read_parameters, read_plan
 from tensorscope.render.budget.page import VIEWS, budget_page
-from tensorscope.ui.pane import OpenPane, Pane, Shared
+from tensorscope.ui.pane import OpenPane, Shared
 from tensorscope.ui.widgets.dialogs import ask_file_to_open
 from tensorscope.ui.widgets.form import Field
 from tensorscope.ui.widgets.options import OptionForm, Views
+from tensorscope.ui.widgets.worksheet import WorksheetPane
 
 _SHARED_WITH_TRAIN = ("model", "optimizer", "precision", "attention", "checkpointing")
 
 
-class BudgetPane(Pane):
+class BudgetPane(WorksheetPane):
     HELP = (
         "What a training run will cost, with the working beside each answer. Up, down and tab move between fields; "
         "left and right change a ‹choice›; escape leaves a field, so that letter keys work. The model is a parameter "
@@ -28,28 +28,16 @@ class BudgetPane(Pane):
     )
     SETTINGS = (*(option.key for option in OPTIONS), "params", "view")
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("v", "view", "view", tooltip="next view: overview, time, memory, left out"),
         Binding("t", "train", "measure", tooltip="measure this model's step in Train, on fake tensors"),
         Binding("ctrl+o", "open", "open config", tooltip="open a config.json"),
-        Binding("escape", "answers", "leave field", tooltip="leave the form, so that letter keys work", priority=True),
     ]
 
     def __init__(self, shared: Shared) -> None:
-        super().__init__(shared)
+        super().__init__(shared, OptionForm("The run", OPTIONS, widths=(23, 21, 21, 18)), Views(VIEWS, self._page))
         self._budget = work_out(read_plan({}))
-        self._form = OptionForm("The run", OPTIONS, widths=(23, 21, 21, 18))
-        self._views = Views(VIEWS, self._page)
-
-    def compose(self) -> ComposeResult:
-        yield self._form
-        yield self._views
 
     def on_mount(self) -> None:
         self._update()
-
-    def enter(self) -> None:
-        if not self.has_focus_within:
-            self._views.focus()
 
     async def configure(self, settings: Mapping[str, str]) -> None:
         texts = {key: text for key, text in settings.items() if key not in ("params", "view")}
@@ -58,38 +46,29 @@ class BudgetPane(Pane):
             texts["model"] = settings["params"]
         if "mfu" in texts:
             texts.setdefault(RATE, "")
-        self._views.show(settings.get("view"))
-        self._form.fill(texts)
+        self.views.show(settings.get("view"))
+        self.form.fill(texts)
         if error := self._update():
             raise error
 
     def on_field_changed(self, event: Field.Changed) -> None:
         if event.field.key == "mfu":
-            self._form.fill({RATE: ""})
+            self.form.fill({RATE: ""})
         self._update()
 
     def on_input_submitted(self) -> None:
-        self._views.focus()
-
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "answers" or self._form.has_focus_within
-
-    def action_answers(self) -> None:
-        self._views.focus()
-
-    def action_view(self) -> None:
-        self._views.turn()
+        self.action_answers()
 
     def action_open(self) -> None:
         async def choose() -> None:
             if path := await ask_file_to_open(self.app, "Open a model", "A Hugging Face config.json."):
-                self._form.fill({"model": str(path)})
+                self.form.fill({"model": str(path)})
                 self._update()
 
         self.attempt(choose)
 
     def action_train(self) -> None:
-        plan, texts = self._budget.plan, self._form.texts
+        plan, texts = self._budget.plan, self.form.texts
         if plan.model is None:
             self.notify("A count has no shape to measure. Give a preset or a config.json as the model.")
             return
@@ -100,14 +79,14 @@ class BudgetPane(Pane):
     def _update(self) -> FieldError | None:
         error = None
         try:
-            self._budget = work_out(read_plan(self._form.texts))
+            self._budget = work_out(read_plan(self.form.texts))
         except FieldError as caught:
             error = caught
         plan = self._budget.plan
         shape = (plan.recipe.batch, plan.recipe.seq) if plan.model else ("–", "–")
-        self._form.suggest({"batch": str(shape[0]), "seq": str(shape[1]), RATE: "–", "price": "–"})
-        self._form.complain(error)
-        self._views.show(status="the last good answer" if error else "")
+        self.form.suggest({"batch": str(shape[0]), "seq": str(shape[1]), RATE: "–", "price": "–"})
+        self.form.complain(error)
+        self.views.show(status="the last good answer" if error else "")
         return error
 
     def _page(self, view: str, width: int, height: int) -> list[Text]:

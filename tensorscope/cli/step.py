@@ -1,0 +1,81 @@
+"""Run real training steps, and set what they cost beside the prediction.
+
+example:
+  tensorscope step cruncher --dim 64 --layers 2 --optimizer adagrad
+  tensorscope step llama-3-8b --fake --precision bf16 --checkpointing
+  tensorscope step my_model.py:build
+"""
+
+import argparse
+import sys
+from contextlib import redirect_stdout
+
+from rich.text import Text
+
+from tensorscope.cli.accounting import add_options, given_texts
+from tensorscope.cli.output import add_output_options, emit
+from tensorscope.core.accounting.job import MODELS, OPTIONS, read_job
+from tensorscope.protocol.train import Measurement, Train
+from tensorscope.render.train.page import printed_page
+from tensorscope.render.train.run import Prediction, Run
+
+
+def describe(parser: argparse.ArgumentParser) -> None:
+    model, *flags = OPTIONS
+    parser.add_argument("model", metavar="MODEL", help=model.help)
+    add_options(parser, flags)
+    add_output_options(parser)
+    parser.epilog = "models:\n  " + "\n  ".join(MODELS)
+
+
+def run(args: argparse.Namespace) -> int:
+    job = read_job(given_texts(args, OPTIONS))
+    from tensorscope.engine.router import Context, answer
+
+    # What the user's model prints must not end up in the JSON.
+    with redirect_stdout(sys.stderr):
+        done = Run(job, answer(Train(job), Context()))
+    emit(args, _fields(done), lambda width: Text("\n").join(printed_page(done, width)))
+    return 0
+
+
+def _side(side: Prediction | Measurement | None) -> dict[str, object] | None:
+    if side is None:
+        return None
+    return {"flops": side.flops.total, "flops_by_phase": side.flops, "memory": side.memory.fields()}
+
+
+def _speed(done: Run) -> dict[str, object] | None:
+    speed, rate = done.report.speed, done.flop_per_s
+    if speed is None or rate is None:
+        return None
+    return {
+        "seconds": speed.seconds,
+        "samples": speed.samples,
+        "tokens_per_s": done.tokens / speed.seconds,
+        "flop_per_s": rate,
+        "mfu": speed.rated_peak and rate / speed.rated_peak,
+        "mfu_against_matmul": speed.matmul_rate and rate / speed.matmul_rate,
+    }
+
+
+def _fields(done: Run) -> dict[str, object]:
+    report, measured = done.report, done.report.measured
+    assert measured is not None
+    return {
+        "model": done.job.model.name,
+        "device": report.device,
+        "fake": done.job.fake,
+        "parameters": report.parameters,
+        "tokens": report.tokens,
+        "predicted": _side(done.predicted),
+        "measured": _side(measured),
+        "uncounted": measured.uncounted,
+        "modules": measured.modules,
+        "timeline": [{"phase": moment.phase, **vars(moment.held)} for moment in measured.timeline],
+        "speed": _speed(done),
+        "losses": report.losses,
+        "diverged_at": report.diverged_at,
+        "scales": report.scales,
+        "notes": report.notes,
+    }

@@ -1,0 +1,1 @@
+"""Real training steps, with a meter on one of them."""

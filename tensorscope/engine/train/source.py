@@ -1,0 +1,80 @@
+"""Run the user's Python file, and report its failures at their own line."""
+
+import inspect
+import linecache
+import random
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import torch
+
+from tensorscope.core.accounting.job import OwnModel
+from tensorscope.core.errors import InputError, TensorscopeError, UserCodeError
+from tensorscope.core.names import advice, clip
+from tensorscope.core.textfiles import read_text
+
+Factory = Callable[..., object]
+_MODULE_NAME = "tensorscope_model"
+_OURS = str(Path(__file__).parents[2])
+
+
+@contextmanager
+def loaded(model: OwnModel, seed: int) -> Iterator[Factory]:
+    """Run the file afresh. Whatever fails inside the block is reported at the user's own line."""
+    path = Path(model.path).resolve()
+    source, known, argv, search_path = read_text(path), set(sys.modules), sys.argv, sys.path[:]
+    linecache.cache[str(path)] = (len(source), None, source.splitlines(keepends=True), str(path))
+    sys.modules[_MODULE_NAME] = module = ModuleType(_MODULE_NAME)
+    module.__file__, sys.argv = str(path), [model.path]
+    sys.path.insert(0, str(path.parent))
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        yield _function(module, model)
+    except TensorscopeError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise UserCodeError(_at_their_line(error, path)) from error
+    finally:
+        sys.argv, sys.path[:] = argv, search_path
+        # Forget the files beside it too, so that the next run sees edits to them.
+        for name in set(sys.modules) - known:
+            top = path.parent / name.partition(".")[0]
+            if name == _MODULE_NAME or (str(top) != _OURS and _imported_from(sys.modules[name], top)):
+                del sys.modules[name]
+
+
+def _imported_from(module: ModuleType, top: Path) -> bool:
+    file = str(getattr(module, "__dict__", {}).get("__file__"))
+    return file == f"{top}.py" or (file.endswith(".py") and Path(file).is_relative_to(top))
+
+
+def _function(module: ModuleType, model: OwnModel) -> Factory:
+    found: Factory | None = vars(module).get(model.function)
+    if callable(found):
+        return found
+    defined = [name for name, value in vars(module).items() if inspect.isfunction(value)]
+    hint = advice(model.function, defined) if defined else "it defines none"
+    raise InputError(f"{model.path} has no function {clip(model.function)!r}; {hint}")
+
+
+def _at_their_line(error: BaseException, path: Path) -> str:
+    if isinstance(error, SyntaxError) and error.filename:
+        return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}\n    {(error.text or '').strip()}"
+    cause = clip(f"{type(error).__name__}: {error}".strip().split("\n")[0], 400)
+    theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_theirs(frame.filename, path)]
+    if not theirs:
+        return f"{path}: {cause}"
+    return f"{theirs[-1].filename}, line {theirs[-1].lineno}: {cause}\n    {theirs[-1].line}"
+
+
+def _is_theirs(file: str, path: Path) -> bool:
+    beside = Path(file).is_relative_to(path.parent) and not file.startswith((_OURS, sys.prefix + "/lib"))
+    return file == str(path) or (beside and "-packages" not in file)

@@ -1,0 +1,139 @@
+"""The training loop: a warm-up step, a metered step, then timed ones."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+
+from tensorscope.core.accounting.job import Job, OwnModel
+from tensorscope.engine.devices import Device
+from tensorscope.engine.train.meter import Meter
+from tensorscope.engine.train.models import compute_dtype
+from tensorscope.engine.train.own import tensors_within
+from tensorscope.engine.train.task import Task
+from tensorscope.engine.train.update import Updater
+from tensorscope.protocol.train import Measurement, Report, Scale, Speed
+
+# The default length of a run comes from its FLOPs and not from a clock, so that it is the same everywhere.
+_DEFAULT_FLOPS = 5e10
+_DEFAULT_STEPS = range(3, 101)
+_SECONDS_BETWEEN_REPORTS = 0.1
+
+
+class Trainer:
+    def __init__(self, job: Job, task: Task, device: Device) -> None:
+        self._job, self._task, self._device = job, task, device
+        self._updater = Updater(task.module, job.recipe, job.lr)
+        parameters = sum(parameter.numel() for parameter in task.module.parameters())
+        self._report = Report(str(device.torch), parameters, task.tokens, task.unit, notes=task.notes)
+
+    def count(self) -> Report:
+        """On fake tensors, which have no values to learn and take no time worth telling."""
+        if isinstance(self._job.model, OwnModel):
+            self._step(self._task.draw())
+        else:
+            # Every parameter of ours gets a gradient, so the optimizer's state can be made without a slow first pass.
+            for parameter in self._updater.parameters:
+                parameter.grad = torch.empty_like(parameter)
+            self._updater.update()
+        return replace(self._report, measured=self._metered()[0])
+
+    def train(self, progress: Callable[[Report], None]) -> Report:
+        with self._watching_scales() as first:
+            losses = [self._step(self._task.draw()).item()]
+        scales = tuple(Scale(name, scale) for name, scale in first.items())
+        progress(replace(self._report, losses=tuple(losses), scales=scales))
+
+        measured, loss = self._metered()
+        losses.append(loss.item())
+        affordable = int(_DEFAULT_FLOPS / max(1, measured.flops.useful))
+        steps = self._job.steps or max(_DEFAULT_STEPS[0], min(affordable, _DEFAULT_STEPS[-1]))
+        report = replace(self._report, steps=steps, scales=scales, measured=measured)
+
+        seconds: list[float] = []
+        last: dict[str, float] = {}
+        reported = -math.inf
+        while len(losses) < steps and math.isfinite(losses[-1]):
+            if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
+                progress(replace(report, losses=tuple(losses), speed=self._speed(seconds)))
+                reported = time.monotonic()
+            batch = self._task.draw()
+            with self._watching_scales() if len(losses) == steps - 1 else nullcontext(last) as last:
+                self._device.synchronize()
+                start = time.perf_counter()
+                losses.append(self._step(batch).item())
+                seconds.append(time.perf_counter() - start)
+        scales = tuple(replace(scale, last=last.get(scale.name)) for scale in scales)
+        return replace(report, losses=tuple(losses), scales=scales, speed=self._speed(seconds, finished=True))
+
+    def _step(self, batch: object, meter: Meter | None = None) -> Tensor:
+        self._updater.clear()
+        # A cache of cast weights would outlive what a checkpoint frees.
+        autocast = torch.autocast(
+            self._device.torch.type, torch.bfloat16, self._job.recipe.sizes.autocast, cache_enabled=False
+        )
+        with meter.forward() if meter else nullcontext(), autocast:
+            loss = self._task.loss(batch)
+        with meter.backward(loss) if meter else nullcontext():
+            loss.backward()  # type: ignore[no-untyped-call]
+        self._updater.update()
+        return loss.detach()
+
+    def _metered(self) -> tuple[Measurement, Tensor]:
+        batch = self._task.draw()
+        self._updater.clear()
+        meter = Meter(self._task.module, self._updater, tensors_within(batch))
+        with meter:
+            loss = self._step(batch, meter)
+        return meter.measurement(), loss
+
+    @contextmanager
+    def _watching_scales(self) -> Iterator[dict[str, float]]:
+        names = {id(part): name or "(model)" for name, part in self._task.module.named_modules()}
+        scales: dict[str, float] = {}
+
+        def watch(name: str, module: nn.Module, inputs: object, output: object) -> None:
+            tensor = next((t for t in tensors_within(output) if t.is_floating_point() and t.numel()), None)
+            if tensor is not None and name not in scales:
+                scales[name] = _root_mean_square(tensor.detach())
+
+        with ExitStack() as hooks:
+            for layer in self._task.layers:
+                if not isinstance(layer, torch.jit.ScriptModule):
+                    hooks.enter_context(layer.register_forward_hook(partial(watch, names[id(layer)])))
+            yield scales
+
+    def _speed(self, seconds: list[float], finished: bool = False) -> Speed | None:
+        if not seconds:
+            return None
+        dtype = compute_dtype(self._job.recipe)
+        rating = "fp32" if dtype == torch.float32 else "bf16"
+        rated = self._device.gpu.peak(rating) if self._device.gpu else None
+        probed = _matmul_rate(self._device, dtype) if finished and not rated else None
+        return Speed(statistics.median(seconds), len(seconds), rating, rated, probed)
+
+
+def _root_mean_square(tensor: Tensor) -> float:
+    # Squares overflow long before the values do, so divide by the largest first.
+    largest = tensor.abs().max().item()
+    if not 0 < largest < math.inf:
+        return largest
+    return largest * math.sqrt((tensor / largest).square_().mean(dtype=torch.float32).item())
+
+
+def _matmul_rate(device: Device, dtype: torch.dtype) -> float:
+    """The best of a few square matmuls, which grow until one takes long enough to trust."""
+    best = 0.0
+    for size in (128, 256, 512, 1024, 2048, 4096):
+        a = torch.randn(size, size, device=device.torch).to(dtype)
+        fastest = min(device.time(partial(torch.mm, a, a, out=torch.empty_like(a)), calls=4))
+        best = max(best, 2 * size**3 / fastest)
+        if fastest > 0.002:
+            break
+    return best

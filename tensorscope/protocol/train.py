@@ -1,0 +1,95 @@
+"""Run training steps, and measure one of them."""
+
+import math
+from dataclasses import dataclass
+
+from tensorscope.core.accounting.costs import Flops, Held, Memory
+from tensorscope.core.accounting.job import Job
+from tensorscope.protocol.base import Request
+
+_BLOWN_UP = 10
+
+
+@dataclass(frozen=True)
+class ModuleCost:
+    """What one module holds and does itself, without its children. All but the FLOPs are bytes."""
+
+    name: str
+    type: str
+    parameters: int
+    gradients: int
+    optimizer: int
+    activations: int
+    forward_flops: int
+
+
+@dataclass(frozen=True)
+class Moment:
+    phase: str
+    """forward, backward or update."""
+    held: Held
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """The second step: the first has no optimizer state yet."""
+
+    flops: Flops
+    memory: Memory
+    modules: tuple[ModuleCost, ...]
+    timeline: tuple[Moment, ...]
+    """After each allocation. A long step is thinned, and keeps its peaks."""
+    uncounted: tuple[str, ...]
+    """Heavy operations that have no FLOP formula."""
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The root mean square of one layer's output, in the first step and in the last."""
+
+    name: str
+    first: float
+    last: float | None = None
+
+
+@dataclass(frozen=True)
+class Speed:
+    seconds: float
+    """The median of the steps after the second."""
+    samples: int
+    dtype: str
+    rated_peak: float | None
+    matmul_rate: float | None
+    """Measured on the spot, for a device without a rating."""
+
+
+@dataclass(frozen=True)
+class Report:
+    """A run so far. It is also sent as progress, first as soon as the engine takes the job up."""
+
+    device: str = ""
+    parameters: int = 0
+    tokens: int = 0
+    """In one step."""
+    unit: str = "tokens"
+    steps: int = 0
+    """How many are planned."""
+    losses: tuple[float, ...] = ()
+    scales: tuple[Scale, ...] = ()
+    measured: Measurement | None = None
+    speed: Speed | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def diverged_at(self) -> int | None:
+        """The step, from 1, where the loss blew up. None if it did not, or came back."""
+        if not self.losses:
+            return None
+        limit = _BLOWN_UP * abs(self.losses[0]) or math.inf
+        blown = [not math.isfinite(loss) or loss > limit for loss in self.losses]
+        return blown.index(True) + 1 if blown[-1] else None
+
+
+@dataclass(frozen=True)
+class Train(Request[Report]):
+    job: Job

@@ -1,0 +1,1 @@
+"""A measured training step beside its prediction."""

@@ -1,0 +1,70 @@
+"""The views of a run."""
+
+from itertools import zip_longest
+
+from rich.text import Text
+
+from tensorscope.render.sheet import fit, paragraph
+from tensorscope.render.styles import MUTED
+from tensorscope.render.train.curves import loss_lines, scale_lines
+from tensorscope.render.train.modules import module_lines
+from tensorscope.render.train.napkin import napkin_lines
+from tensorscope.render.train.run import Run
+from tensorscope.render.train.table import headline, table_entries
+from tensorscope.render.train.timeline import timeline_lines
+
+VIEWS = ("overview", "napkin", "memory", "modules", "loss", "scale")
+_LOWEST_CHART = 8
+_PRINTED_CHART = 13
+_WIDE = 100
+_GUTTER = 3
+
+
+def train_page(run: Run, earlier: Run | None, view: str, width: int, height: int) -> list[Text]:
+    """`earlier` is the run before, to compare with."""
+    report = run.report
+    if view == "overview":
+        return _overview(run, earlier, width, height)
+    if view == "napkin" and (lines := napkin_lines(run, width)):
+        return [headline(run), *lines]
+    if view == "memory" and report.measured:
+        return timeline_lines(report.measured.timeline, width, height)
+    if view == "modules" and report.measured:
+        return module_lines(report.measured.modules, width)
+    if view == "loss" and report.losses:
+        return loss_lines(run, earlier, width, height)
+    if view == "scale" and report.scales:
+        return scale_lines(run, width, height)
+    lacks_values = run.job.fake and view in ("loss", "scale")
+    why = "Fake tensors have shapes but no values. Turn fake off to see this." if lacks_values else "Not measured yet."
+    return [headline(run), *paragraph(0, why, width, MUTED).lines]
+
+
+def _overview(run: Run, earlier: Run | None, width: int, height: int) -> list[Text]:
+    table, measured = fit(table_entries(run, earlier, width), height), run.report.measured
+    room = height - len(table) - 1
+    if measured is None or room < _LOWEST_CHART:
+        return table
+    if not run.report.losses or width < _WIDE:
+        return [*table, Text(), *timeline_lines(measured.timeline, width, room)]
+    left = width * 4 // 7
+    right = width - left - _GUTTER
+    curves = loss_lines(run, earlier, right, room)
+    if room >= 3 * _LOWEST_CHART and run.report.scales:
+        curves = [*loss_lines(run, earlier, right, room // 2), Text(), *scale_lines(run, right, (room - 1) // 2)]
+    pairs = zip_longest(timeline_lines(measured.timeline, left, room), curves, fillvalue=Text())
+    return [*table, Text(), *(Text.assemble(a, " " * (left + _GUTTER - a.cell_len), b) for a, b in pairs)]
+
+
+def printed_page(run: Run, width: int) -> list[Text]:
+    """Every view that has something to show, one under another."""
+    report = run.report
+    sections = [fit(table_entries(run, None, width)), napkin_lines(run, width)]
+    if report.measured:
+        sections.append(timeline_lines(report.measured.timeline, width, _PRINTED_CHART))
+        sections.append(module_lines(report.measured.modules, width))
+    if report.losses:
+        sections.append(loss_lines(run, None, width, _PRINTED_CHART))
+    if report.scales:
+        sections.append(scale_lines(run, width, _PRINTED_CHART))
+    return [text for section in sections for text in (Text(), *section)][1:]

@@ -1,0 +1,49 @@
+"""A job with what is known of it so far."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tensorscope.core.accounting.costs import Flops, Memory, step_flops, step_memory
+from tensorscope.core.accounting.job import Job, OwnModel
+from tensorscope.core.accounting.models import Cruncher, Model
+from tensorscope.protocol.train import Report
+
+
+@dataclass(frozen=True)
+class Prediction:
+    flops: Flops
+    memory: Memory
+
+
+@dataclass(frozen=True)
+class Run:
+    job: Job
+    report: Report = field(default_factory=Report)
+
+    @property
+    def shape(self) -> Model | None:
+        return None if isinstance(self.job.model, OwnModel) else self.job.model
+
+    @cached_property
+    def predicted(self) -> Prediction | None:
+        """None for the user's own model, to which no formula applies."""
+        recipe = self.job.recipe
+        return Prediction(step_flops(self.shape, recipe), step_memory(self.shape, recipe)) if self.shape else None
+
+    @property
+    def parameters(self) -> int:
+        return self.report.parameters or (self.shape.parameters if self.shape else 0)
+
+    @property
+    def tokens(self) -> int:
+        return self.job.recipe.tokens if self.shape else self.report.tokens
+
+    @property
+    def unit(self) -> str:
+        return "samples" if isinstance(self.shape, Cruncher) else self.report.unit
+
+    @property
+    def flop_per_s(self) -> float | None:
+        """Without what is recomputed."""
+        report = self.report
+        return report.measured.flops.useful / report.speed.seconds if report.measured and report.speed else None

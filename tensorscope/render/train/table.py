@@ -1,0 +1,120 @@
+"""Predicted beside measured."""
+
+import math
+
+from rich.text import Text
+
+from tensorscope.core import units
+from tensorscope.core.units import figures, percent, size
+from tensorscope.render.budget.memory import part_label
+from tensorscope.render.sheet import Entry, line, paragraph
+from tensorscope.render.styles import BAD, CAUTION, GOOD, KEY, MUTED, STRONG
+from tensorscope.render.text import dotted, plain
+from tensorscope.render.train.run import Run
+
+_LABEL, _COLUMN, _GAP = 14, 12, 8
+_CLOSE = 0.05
+
+
+def headline(run: Run) -> Text:
+    facts = [f"N = {run.parameters:,} parameters", f"D = {run.tokens:,} {run.unit}"] * bool(run.parameters)
+    return dotted([plain(run.job.model.name, KEY), *facts, "fake" if run.job.fake else ""])
+
+
+def _agreement(predicted: int | None, measured: int | None) -> tuple[str, str]:
+    if predicted is None or measured is None:
+        return "", ""
+    if predicted == measured:
+        return "exact", GOOD
+    off = predicted / measured - 1 if measured else math.inf
+    return "≈ 0 %" if abs(off) < 5e-4 else f"{100 * off:+.1f} %", GOOD if abs(off) <= _CLOSE else CAUTION
+
+
+def _row(run: Run, label: str | Text, predicted: str, measured: str, gap: tuple[str, str], note: str) -> Text:
+    row = Text.assemble(label, " " * (_LABEL - len(label)))
+    if run.predicted:
+        row.append(predicted.rjust(_COLUMN))
+    row.append(measured.rjust(_COLUMN + 1), STRONG)
+    if run.predicted:
+        row.append(gap[0].rjust(_GAP), gap[1])
+    return row.append("  " + note, MUTED)
+
+
+def _flops(run: Run) -> list[Entry]:
+    sides = [side.flops if side else None for side in (run.predicted, run.report.measured)]
+    known = sides[1] or sides[0]
+    active = run.shape.active_parameters if run.shape else run.parameters
+
+    def times(part: str) -> str:
+        return figures(getattr(known, part) / (active * run.tokens)) if known and active * run.tokens else ""
+
+    parts = ["forward", "backward", *["recomputed"] * bool(known and known.recomputed)]
+    entries = []
+    for part in (*parts, "total"):
+        predicted, measured = (getattr(side, part) if side else None for side in sides)
+        note = f"{times(part)} × {'N' if active == run.parameters else 'active N'}D" if run.shape else ""
+        if part == "total" and run.shape:
+            note = f"{' + '.join(map(times, parts))} = {times(part)}"
+        expected, found = ("–" if amount is None else units.flops(amount) for amount in (predicted, measured))
+        row = _row(run, "one step" if part == "total" else part, expected, found, _agreement(predicted, measured), note)
+        entries.append(Entry(1 if part == "total" else 3, [row]))
+    return entries
+
+
+def _memory(run: Run, earlier: Run | None) -> list[Entry]:
+    sides = [side.memory if side else None for side in (run.predicted, run.report.measured)]
+    known = sides[1] or sides[0]
+    entries = []
+    for part in ("parameters", "optimizer", "gradients", "activations", "peak"):
+        predicted, measured = (getattr(side, part) if side else None for side in sides)
+        if known is None:
+            note = ""
+        elif part == "peak":
+            note = f"during {known.peak_during}"
+            if earlier and earlier.report.measured and earlier.report.measured.memory.peak != known.peak:
+                note = f"was {size(earlier.report.measured.memory.peak)}"
+        elif part == "activations":
+            note = f"{size(getattr(known, part) / max(1, run.tokens))} a {run.unit[:-1]}"
+        else:
+            note = f"{figures(getattr(known, part) / max(1, run.parameters))} B a parameter"
+        label = part if part == "peak" else part_label(part)
+        expected, found = ("–" if amount is None else size(amount) for amount in (predicted, measured))
+        row = _row(run, label, expected, found, _agreement(predicted, measured), note)
+        entries.append(Entry({"peak": 1, "activations": 2}.get(part, 4), [row]))
+    return entries
+
+
+def _speed(run: Run) -> list[Entry]:
+    speed, rate = run.report.speed, run.flop_per_s
+    if speed is None or rate is None:
+        return []
+    pace = [f"{figures(run.tokens / speed.seconds)} {run.unit}/s", units.flop_rate(rate)]
+    took = plain(f"{units.duration(speed.seconds)} on {run.report.device}", STRONG)
+    entries = [line(3, "step time".ljust(_LABEL), dotted([took, *pace]))]
+    if peak := speed.rated_peak or speed.matmul_rate:
+        of = (
+            f"the dense {speed.dtype} peak" if speed.rated_peak else f"this device's measured {speed.dtype} matmul rate"
+        )
+        share = (percent(rate / peak), STRONG)
+        entries.append(line(5, "MFU".ljust(_LABEL), share, (f" of {of}, {units.flop_rate(peak)}", MUTED)))
+    return entries
+
+
+def loss_summary(run: Run) -> Text:
+    losses, diverged = run.report.losses, run.report.diverged_at
+    path = f"{figures(losses[0])} → {figures(losses[-1])}"
+    if diverged:
+        return Text.assemble((f"✗ diverged at step {diverged:,}", f"bold {BAD}"), f": {path}")
+    return Text.assemble((path, STRONG), f" in {units.plural(len(losses), 'step')}")
+
+
+def table_entries(run: Run, earlier: Run | None, width: int) -> list[Entry]:
+    heading = _row(run, "", "predicted", "measured", ("off by", ""), "")
+    entries = [line(0, headline(run)), line(1, (heading.plain, MUTED)), *_flops(run), *_memory(run, earlier)]
+    entries += _speed(run)
+    if run.report.losses:
+        entries.append(line(0 if run.report.diverged_at else 3, "loss".ljust(_LABEL), loss_summary(run)))
+    notes = list(run.report.notes)
+    if run.report.measured and (names := run.report.measured.uncounted):
+        notes.append(f"No FLOP formula for {units.listing(names)}, so the counts are too low.")
+    return [*entries, *(paragraph(2, note, width, CAUTION, "⚠ ") for note in notes)]

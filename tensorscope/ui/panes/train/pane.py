@@ -1,0 +1,179 @@
+"""Real training steps beside their prediction."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from rich.text import Text
+from textual.binding import Binding, BindingType
+
+from tensorscope.core.accounting.job import OPTIONS, Job, OwnModel, read_job
+from tensorscope.core.accounting.models import Transformer
+from tensorscope.core.accounting.options import FieldError, switch
+from tensorscope.core.errors import Interrupted, TensorscopeError
+from tensorscope.protocol.train import Report, Train
+from tensorscope.render.sheet import paragraph
+from tensorscope.render.styles import BAD
+from tensorscope.render.train.page import VIEWS, train_page
+from tensorscope.render.train.run import Run
+from tensorscope.ui.pane import Shared
+from tensorscope.ui.widgets.dialogs import ask_file_to_open
+from tensorscope.ui.widgets.form import ChoiceField, Field
+from tensorscope.ui.widgets.options import OptionForm, Views
+from tensorscope.ui.widgets.worksheet import WorksheetPane
+
+_RUN = switch("run", "", "")
+_QUICK_FLOPS, _QUICK_BYTES = 1e10, 1e9
+
+
+class TrainPane(WorksheetPane):
+    HELP = (
+        "Real training steps, with the formulas of Budget beside what torch really did. N is the parameters, and D "
+        "the tokens in one step. The prediction follows every key; enter or r measures, and a small model runs "
+        "again by itself when a ‹choice› changes. Fake tensors have no data, so they can count a model of any size. "
+        "Your own model is file.py:function, where the function returns (module, inputs). ctrl+c stops a run."
+    )
+    SETTINGS = (*(option.key for option in OPTIONS), "view", "run")
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("r", "run", "run", tooltip="run the steps, and measure one"),
+        Binding("enter", "run", show=False),
+        Binding("ctrl+o", "open", "open model", tooltip="open a config.json or a file.py:function"),
+    ]
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared, OptionForm("The step", OPTIONS, widths=(24, 14, 23, 21)), Views(VIEWS, self._page))
+        self._run = Run(read_job({}))
+        self._earlier: Run | None = None
+        self._failure = ""
+        self._opened = False
+        self._wanted: object | None = None
+        """Stands for the request whose answer is awaited."""
+        self._working: object | None = None
+        """Stands for the request that the engine has taken up. It may be busy with Bench's instead."""
+
+    def enter(self) -> None:
+        super().enter()
+        # Later, since settings may be about to arrive.
+        self.attempt(self._open)
+
+    async def _open(self) -> None:
+        if not self._opened:
+            self._opened = True
+            self._read_form()
+            self.action_run()
+
+    async def configure(self, settings: Mapping[str, str]) -> None:
+        self._opened = True
+        asked = _RUN.read(settings["run"]) == "on" if "run" in settings else None
+        self.views.show(settings.get("view"))
+        self.form.fill({key: text for key, text in settings.items() if key not in ("view", "run")})
+        error = self._read_form()
+        self._earlier = None
+        if error:
+            raise error
+        if asked or (asked is None and self._is_quick() and not (self._wanted or self._run.report.measured)):
+            self.action_run()
+
+    def on_field_changed(self, event: Field.Changed) -> None:
+        if not self._read_form() and isinstance(event.field, ChoiceField) and self._is_quick():
+            self.action_run()
+
+    def on_input_submitted(self) -> None:
+        self.action_run()
+
+    def action_run(self) -> None:
+        # A config.json may have changed on disk.
+        if self._read_form():
+            return
+        self._abandon()
+        self._wanted = ticket = object()
+        self._failure = ""
+        job = self._run.job
+        self._show(Run(job), "starting…")
+        self.attempt(lambda: self._train(job, ticket), newest_of="train")
+
+    def action_cancel(self) -> None:
+        if self._wanted:
+            self._wanted = None
+            self._show(self._run, "stopped · r runs again")
+        elif not (self.shared.engine.busy or self.shared.jobs.busy):
+            self.notify("Nothing is running. ctrl+q quits.", timeout=2)
+
+    def action_open(self) -> None:
+        async def choose() -> None:
+            if path := await ask_file_to_open(self.app, "Open a model", "A config.json, or file.py:function."):
+                self.form.fill({"model": str(path)})
+                self._read_form()
+
+        self.attempt(choose)
+
+    async def _train(self, job: Job, ticket: object) -> None:
+        def progress(report: Report) -> None:
+            first, self._working = self._working is not ticket, ticket
+            if self._wanted is ticket:
+                step = f"step {len(report.losses):,} of {report.steps:,}" if report.steps else "measuring…"
+                self._show(Run(job, report), f"{step} · ctrl+c stops")
+            elif first:
+                self.shared.jobs.interrupt()
+
+        run, status, failure = None, "", ""
+        try:
+            run = Run(job, await self.shared.jobs.ask(Train(job), progress))
+        except Interrupted:
+            status = "stopped · r runs again"
+        except TensorscopeError as error:
+            status, failure = "r runs again", str(error)
+        if self._wanted is ticket:
+            self._wanted, self._failure = None, failure
+            self._show(run or self._run, status)
+
+    def _abandon(self) -> None:
+        if self._wanted and self._working is self._wanted:
+            self.shared.jobs.interrupt()
+        self._wanted = None
+
+    def _is_quick(self) -> bool:
+        """Whether a run may start unasked. The user's own code never does."""
+        predicted = self._run.predicted
+        if predicted is None:
+            return False
+        return self._run.job.fake or (predicted.flops.total < _QUICK_FLOPS and predicted.memory.peak < _QUICK_BYTES)
+
+    def _read_form(self) -> FieldError | None:
+        try:
+            job = read_job(self.form.texts)
+        except FieldError as error:
+            self.form.complain(error)
+            return error
+        self.form.complain(None)
+        self.form.suggest(_stand_ins(job))
+        if job != self._run.job:
+            self._abandon()
+            self._failure = ""
+            if self._run.report.measured:
+                self._earlier = self._run
+            if self._earlier and self._earlier.job.model.name != job.model.name:
+                self._earlier = None
+            self._show(Run(job), "enter measures it")
+        return None
+
+    def _show(self, run: Run, status: str) -> None:
+        self._run = run
+        self.views.show(status=status)
+
+    def _page(self, view: str, width: int, height: int) -> list[Text]:
+        if not self._failure:
+            return train_page(self._run, self._earlier, view, width, height)
+        cause, *source = self._failure.split("\n")
+        lines = [*paragraph(0, cause, width, BAD, Text("✗ ", BAD)).lines]
+        lines += [text for code in source for text in paragraph(0, code.strip(), width, lead="    ").lines]
+        return [*lines, Text(), *train_page(self._run, None, view, width, max(1, height - len(lines) - 1))]
+
+
+def _stand_ins(job: Job) -> dict[str, str]:
+    """What the empty fields stand for."""
+    model, recipe = job.model, job.recipe
+    if isinstance(model, OwnModel):
+        return dict.fromkeys(("dim", "layers", "batch", "seq", "data"), "its own") | {"steps": "auto"}
+    seq = str(recipe.seq) if isinstance(model, Transformer) else "–"
+    sizes = {"dim": str(model.dim), "layers": str(model.layers), "batch": str(recipe.batch), "seq": seq}
+    return sizes | {"data": "synthetic", "steps": "auto"}
