@@ -39,6 +39,7 @@ class InlineEngine:
     """Answers at once, so it cannot be interrupted. Test that with a real EngineClient."""
 
     busy = False
+    losses = 0
 
     def __init__(self):
         self.context = Context()

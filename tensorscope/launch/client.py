@@ -26,6 +26,7 @@ class EngineClient:
         self._turn = asyncio.Lock()
         self._running: asyncio.Future[Any] | None = None
         self._killed = False
+        self.losses = 0
 
     @property
     def busy(self) -> bool:
@@ -46,6 +47,8 @@ class EngineClient:
 
     def close(self) -> None:
         if self._peer:
+            if self._running:
+                self._peer.interrupt()
             self._peer.kill()
             if self._streams is None:
                 self._peer.connection.close()
@@ -82,5 +85,6 @@ class EngineClient:
         except (asyncio.IncompleteReadError, ConnectionError):
             killed, self._killed = self._killed, False
             loss = EngineKilled("Interrupted by stopping the engine.") if killed else EngineLost(peer.obituary())
+            self.losses += 1
             self.close()
             raise loss from None

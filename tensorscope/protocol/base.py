@@ -22,6 +22,9 @@ class Progress:
 class Engine(Protocol):
     """Answers one request at a time, in the order asked."""
 
+    losses: int
+    """How many times its process has been lost, with all its variables."""
+
     @property
     def busy(self) -> bool: ...
 

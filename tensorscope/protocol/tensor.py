@@ -165,6 +165,8 @@ class Portrait:
     relatives: tuple[Relative, ...] = ()
     relatives_left_out: int = 0
     copied_from: str = ""
+    free_name: str = ""
+    """A short name that no variable has, for what is made from this one."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -244,11 +246,6 @@ class Complete(Request[tuple[str, ...]]):
     """What the dotted name at the end of `code` could go on to be; each answer replaces its last part."""
 
     code: str
-
-
-@dataclass(frozen=True)
-class FreeName(Request[str]):
-    """A short name that no variable has."""
 
 
 @dataclass(frozen=True)

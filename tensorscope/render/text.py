@@ -1,7 +1,10 @@
 """User text stays text: never markup, never a terminal command."""
 
+import io
 from collections.abc import Iterable
+from functools import cache
 
+from rich.console import Console
 from rich.text import Text
 
 from tensorscope.render.styles import MUTED
@@ -22,3 +25,22 @@ def plain(text: str, style: str = "") -> Text:
 def dotted(parts: Iterable[str | Text]) -> Text:
     """Short facts on one line, with a dot between them. Empty parts are left out."""
     return Text.assemble((" · ", MUTED)).join(plain(part) if isinstance(part, str) else part for part in parts if part)
+
+
+def wrapped(text: Text, width: int, indent: int = 0) -> list[Text]:
+    lines = text.wrap(_measuring_console(), max(width - indent, 8))
+    for line in lines:
+        line.rstrip()
+    return [Text.assemble(" " * indent, line) for line in lines]
+
+
+def spread(left: Text, right: Text, width: int) -> Text:
+    """One line with `right` at its end. `left` gives way."""
+    left = left.copy()
+    left.truncate(max(width - right.cell_len - 1, 1), overflow="ellipsis", pad=True)
+    return Text.assemble(left, " ", right)
+
+
+@cache
+def _measuring_console() -> Console:
+    return Console(file=io.StringIO())

@@ -20,9 +20,10 @@ from tensorscope.core.errors import TensorscopeError
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
 from tensorscope.render.text import printable
+from tensorscope.session import Session
 from tensorscope.ui.filters import AsciiOnly
 from tensorscope.ui.keys import Action, actions_of
-from tensorscope.ui.pane import OpenPane, Pane, Shared
+from tensorscope.ui.pane import GiveUp, OpenPane, Pane, Shared
 from tensorscope.ui.panes import PANES
 from tensorscope.ui.theme import app_theme, named_colours
 from tensorscope.ui.widgets.chrome import SMALLEST_WINDOW, KeyHints, Tabs, TooSmall
@@ -50,7 +51,7 @@ class TensorscopeApp(App[None]):
 
     def __init__(self, startup: Startup, engine: Engine, jobs: Engine) -> None:
         super().__init__()
-        self.shared = Shared(startup, engine, jobs)
+        self.shared = Shared(startup, engine, jobs, Session(engine))
         self.failure: TensorscopeError | None = None
         """Why the app could not open as asked; the command line reports it."""
         self.animation_level = "none"
@@ -82,6 +83,8 @@ class TensorscopeApp(App[None]):
     def on_mount(self) -> None:
         if threading.current_thread() is threading.main_thread():
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
+        self.shared.session.listeners.append(self._show_status)
+        self._show_status()
         self.run_worker(self._open_as_asked())
 
     def on_unmount(self) -> None:
@@ -89,6 +92,10 @@ class TensorscopeApp(App[None]):
 
     def on_resize(self, event: events.Resize) -> None:
         self._too_small.display = any(have < need for have, need in zip(event.size, SMALLEST_WINDOW, strict=True))
+
+    def on_give_up(self, message: GiveUp) -> None:
+        self.failure = message.error
+        self.exit()
 
     def on_open_pane(self, message: OpenPane) -> None:
         self.pane.attempt(partial(self.open_pane, message.name, message.settings))
@@ -150,8 +157,11 @@ class TensorscopeApp(App[None]):
         try:
             await self.open_pane(self.shared.startup.pane, self.shared.startup.settings)
         except TensorscopeError as error:
-            self.failure = error
-            self.exit()
+            self.post_message(GiveUp(error))
+
+    def _show_status(self) -> None:
+        self._tabs.status = self.shared.session.device or "loading torch…"
+        self._tabs.redraw()
 
     def _make_pane(self, name: str) -> Pane:
         module = import_module(f"tensorscope.ui.panes.{name}.pane")

@@ -11,6 +11,7 @@ from tensorscope.core.errors import InputError, Interrupted, TensorscopeError
 from tensorscope.core.names import advice
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
+from tensorscope.session import Session
 
 
 @dataclass
@@ -22,6 +23,8 @@ class Shared:
     """Holds the user's variables."""
     jobs: Engine
     """A second process for benchmarks and training, so that killing one costs no variables."""
+    session: Session
+    """The steps that made those variables."""
     current_tensor: str | None = None
     """The name of the tensor that the Tensor pane shows; `_` for a result without one."""
 
@@ -37,6 +40,14 @@ class OpenPane(Message):
         super().__init__()
         self.name = name
         self.settings = settings or {}
+
+
+class GiveUp(Message):
+    """The app cannot open as it was asked to; the command line reports why."""
+
+    def __init__(self, error: TensorscopeError) -> None:
+        super().__init__()
+        self.error = error
 
 
 class Pane(Widget):

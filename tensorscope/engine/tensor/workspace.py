@@ -1,20 +1,205 @@
-"""The variables that the user's statements act on."""
+"""The variables that the user's statements act on, and what each statement did to them."""
 
-from typing import Any
+import ast
+import random
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import torch
 
-Array = torch.Tensor | np.ndarray[Any, Any]
+from tensorscope.core.script import PRELUDE, SEED
+from tensorscope.core.statements import UNPARSABLE
+from tensorscope.engine.tensor import numpy_steps
+from tensorscope.engine.tensor.changes import Before, Changes
+from tensorscope.engine.tensor.guards import CallersTensors, SmallAndReadOnly, read_only_arrays
+from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, SMALL, Array, Memories
+from tensorscope.engine.tensor.pure import Evaluator, NotPure, TooLarge, looks_pure
+from tensorscope.engine.tensor.recorder import Guard
+from tensorscope.engine.tensor.sandbox import GlobalState
+from tensorscope.engine.tensor.specimen import examine
+from tensorscope.engine.tensor.statement import Statement
+from tensorscope.engine.tensor.trial import Record, Trial, leading_tensor
+from tensorscope.engine.tensor.variables import Variable, Variables
+from tensorscope.engine.tensor.verdict import verdict
+from tensorscope.protocol.tensor import LAST_RESULT, Step, StepError
+
+_UNBOUND = object()
 
 
 class Workspace:
-    def __init__(self) -> None:
-        self.names: dict[str, Any] = {}
+    """A starting point and a seed. Undo and recovery reset it, and run the steps again."""
+
+    def __init__(self, live: Mapping[str, object] | None = None) -> None:
+        """`live` are the variables of a program that lends them, through `explore()`."""
+        self._live = live
+        self._writes_allowed = False
+        self._start = GlobalState()
+        self._clear()
+
+    def _clear(self) -> None:
+        self._module = ModuleType("__main__")
+        self.names = vars(self._module)
+        exec(PRELUDE, self.names)
+        self._lent = {name: read_only_arrays(value) for name, value in (self._live or {}).items()}
+        self.names.update(self._live or {} if self._writes_allowed else self._lent)
+        self.memories = Memories()
+        self.variables = Variables(self.names, self.memories)
+        self.variables.refresh(lambda value: examine(value, self.memories, BEFORE_ANY_STEP))
+        self.records: dict[int, Record] = {}
+        self.changes: dict[int, Changes] = {}
+        self.latest = 0
+        self.previewed: Record | None = None
+        self._preview_value: object = None
+        self._ways_back: dict[int, Callable[[], None]] = {}
+
+    def reset(self, script: str | None = None) -> None:
+        self._start.restore()
+        if self._live is None:
+            random.seed(SEED)
+            np.random.seed(SEED)
+            torch.manual_seed(SEED)
+        self._clear()
+        if script:
+            self.names["__file__"] = script
+            if (folder := str(Path(script).resolve().parent)) not in sys.path:
+                sys.path.insert(0, folder)
 
     def tensors(self) -> dict[str, Array]:
         """Every tensor and array by its dotted name."""
-        return {name: value for name, value in self.names.items() if isinstance(value, torch.Tensor | np.ndarray)}
+        return self.variables.values()
 
     def tensor(self, name: str) -> Array | None:
-        return self.tensors().get(name)
+        return self.variables.value(name)
+
+    def allow_writes(self, allowed: bool) -> None:
+        self._writes_allowed = allowed
+        for name, real in (self._live or {}).items():
+            old, new = (self._lent[name], real) if allowed else (real, self._lent[name])
+            if self.names.get(name) is old:
+                self.names[name] = new
+        self.variables.refresh(lambda value: examine(value, self.memories, BEFORE_ANY_STEP))
+
+    def run(self, code: str, number: int) -> Step:
+        self.previewed = self._preview_value = None
+        if self.latest in self.changes:
+            self.changes[self.latest].shrink()
+        self.latest = number
+        for kept in (self.records, self.changes, self._ways_back):
+            kept.pop(number, None)
+        try:
+            statement = Statement(code, f"<step {number}>")
+        except UNPARSABLE as error:
+            self._ways_back[number] = lambda: None
+            return Step(code, "error", error=_syntax_error(error, code))
+        self.records[number] = record = self._run(statement, number)
+        return record.step
+
+    def take_back(self, number: int) -> bool:
+        if way_back := self._ways_back.pop(number, None):
+            way_back()
+            self.latest = number - 1
+        return way_back is not None
+
+    def preview(self, code: str) -> Step | None:
+        try:
+            statement = Statement(code, "<preview>")
+        except UNPARSABLE:
+            return None
+        if not looks_pure(statement):
+            return None
+        number, random_state = self.latest + 1, torch.get_rng_state()
+        guard = SmallAndReadOnly(self.memories, number)
+        trial = Trial(statement, number, self.names, self.variables, self.memories, guard)
+        try:
+            trial.run(lambda: Evaluator(self.names).evaluate(statement.value), passes=(NotPure,))
+        except TooLarge:
+            return Step(code, "none", output="too large to preview; enter runs it")
+        except NotPure:
+            return None
+        finally:
+            torch.set_rng_state(random_state)
+        result = leading_tensor(trial.value)
+        if result is None:
+            return trial.record("none", None, None).step
+        specimen = trial.examine_result(result)
+        if specimen.memory and not specimen.memory.label:
+            specimen.memory.label, specimen.memory.first_hue = "new", 3 * self.memories.labelled
+        self.previewed, self._preview_value = trial.record(trial.effect(result, specimen), None, specimen), result
+        return self.previewed.step
+
+    def _run(self, statement: Statement, number: int) -> Record:
+        guard = Guard() if self._live is None else CallersTensors(self.memories, self._writes_allowed)
+        trial = Trial(statement, number, self.names, self.variables, self.memories, guard)
+        recorder = trial.recorder
+        # A pure statement touches only its own names, which keeps a step cheap among thousands of variables.
+        pure = looks_pure(statement)
+        roots = [*statement.binds, *[LAST_RESULT] * isinstance(statement.node, ast.Expr)]
+        way_back = self._way_back([*statement.mentions, *roots], roots) if pure else None
+        before = Before(trial.given, compared=[]) if pure else Before(self.variables, [trial.given, self.variables])
+
+        with self._as_main():
+            trial.run(lambda: statement.execute(self.names))
+        if leading_tensor(trial.value) is not None:
+            self.names[LAST_RESULT] = trial.value
+        elif isinstance(statement.node, ast.Delete):
+            self._drop_last_result_if_among(trial.given)
+        self.variables.refresh(lambda value: recorder.recall(value, number), roots if pure else None)
+
+        arrays = [recorder.recall(part) for _, part in numpy_steps.arrays_written(statement, self.names)]
+        self.changes[number] = changes = before.compare(self.variables, [*recorder.writes.values(), *arrays])
+        for memory in changes.masks:
+            memory.last_written = number
+        record = verdict(trial, changes, self.names, self.variables)
+        if way_back and not (recorder.used_random or changes.variables):
+            self._ways_back[number] = way_back
+        if isinstance(guard, CallersTensors):
+            lent_changed = any(old.home and old.home.born == BEFORE_ANY_STEP for old in changes.variables)
+            record.step = replace(record.step, touched_caller=guard.touched or lent_changed)
+        return record
+
+    def _way_back(self, seen: list[str], bound: list[str]) -> Callable[[], None] | None:
+        """Undoing a pure statement only has to put names back, unless that would keep much memory alive."""
+        for variable in self.variables.under(bound):
+            memory = variable.specimen.memory
+            if memory is None or memory.nbytes > SMALL or memory.device != "cpu":
+                return None
+        values = {root: self.names.get(root, _UNBOUND) for root in bound}
+        indexed = {root: self.variables.under([root]) for root in seen}
+        labelled = self.memories.labelled
+
+        def way_back() -> None:
+            self.names.update(values)
+            for root in [root for root, value in values.items() if value is _UNBOUND]:
+                del self.names[root]
+            for root, variables in indexed.items():
+                self.variables.put(root, variables)
+            self.memories.labelled = labelled
+
+        return way_back
+
+    def _drop_last_result_if_among(self, deleted: list[Variable]) -> None:
+        """Else `del x` would free nothing once x has been shown."""
+        if any(variable.identity == id(self.names.get(LAST_RESULT)) for variable in deleted):
+            del self.names[LAST_RESULT]
+
+    @contextmanager
+    def _as_main(self) -> Iterator[None]:
+        """Pickle finds the user's classes through `sys.modules`."""
+        before = sys.modules["__main__"]
+        sys.modules["__main__"] = self._module if self._live is None else before
+        try:
+            yield
+        finally:
+            sys.modules["__main__"] = before
+
+
+def _syntax_error(error: Exception, code: str) -> StepError:
+    if not isinstance(error, SyntaxError):
+        return StepError(type(error).__name__, str(error) or "the code is nested too deeply")
+    place = f"line {error.lineno}, " * ("\n" in code) + f"column {error.offset}"
+    return StepError(type(error).__name__, f"{error.msg} ({place})" if error.offset else error.msg)

@@ -30,6 +30,8 @@ class Canvas(Widget):
         super().__init__(id=id, classes=None if title is None else "framed")
         self._draw = draw
         self._strips: list[Strip] = []
+        self._known: dict[int, tuple[Text, Strip]] = {}
+        self._known_width = 0
         self._drawn_for = Size(0, 0)
         self._captions = ("", "")
         self.caption(title or "")
@@ -50,7 +52,7 @@ class Canvas(Widget):
             self.refresh(layout=auto_height)
             return
         for y, (before, after) in enumerate(zip_longest(old, self._strips, fillvalue=Strip([]))):
-            if changed := _changed_columns(list(before), list(after)):
+            if before is not after and (changed := _changed_columns(list(before), list(after))):
                 self.refresh(Region(changed.start, y, len(changed), 1))
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
@@ -73,12 +75,20 @@ class Canvas(Widget):
             return []
         drawing, console = self._draw(width, height), self.app.console
         if isinstance(drawing, list):
-            lines = [_cut(line, width, console) for line in drawing[: height or None]]
-        else:
-            options = console.options.update(width=width, markup=False, highlight=False)
-            lines = console.render_lines(drawing, options, pad=False)[: height or None]
-        # Textual's filters expect every segment to have a style.
-        return [Strip([Segment(text, style or Style()) for text, style, _ in line]) for line in lines]
+            # A line that is the very same object as last time is not rendered again.
+            known, drawing = self._known if width == self._known_width else {}, drawing[: height or None]
+            self._known_width = width
+            self._known = {
+                id(line): known.get(id(line)) or (line, _strip(_cut(line, width, console))) for line in drawing
+            }
+            return [self._known[id(line)][1] for line in drawing]
+        options = console.options.update(width=width, markup=False, highlight=False)
+        return [_strip(line) for line in console.render_lines(drawing, options, pad=False)[: height or None]]
+
+
+def _strip(line: list[Segment]) -> Strip:
+    # Textual's filters expect every segment to have a style.
+    return Strip([Segment(text, style or Style()) for text, style, _ in line])
 
 
 def _cut(line: Text, width: int, console: Console) -> list[Segment]:

@@ -1,0 +1,1 @@
+"""The public Python functions. Import them from `tensorscope` itself."""

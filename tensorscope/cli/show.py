@@ -1,0 +1,108 @@
+"""Run code or open a file, and print what each step does to memory.
+
+example:
+  tensorscope show -c "x = torch.arange(12).view(3, 4)" -c "x.t().reshape(-1)"
+"""
+
+import argparse
+import asyncio
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+from tensorscope.cli.app import add_source_options
+from tensorscope.cli.output import add_output_options, emit
+from tensorscope.core.errors import InputError
+from tensorscope.core.script import opened_path
+from tensorscope.launch.client import EngineClient
+from tensorscope.protocol.base import Reply, Request
+from tensorscope.protocol.startup import Startup
+from tensorscope.protocol.tensor import ListInFull, Listing, Step
+from tensorscope.session import Session, Source, failure_to_open
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+
+def describe(parser: argparse.ArgumentParser) -> None:
+    add_source_options(parser)
+    add_output_options(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    if not args.file and not args.code:
+        raise InputError("show needs a FILE or -c CODE (see tensorscope show --help)")
+    source = Source.of_startup(Startup(args.file, args.dtype, tuple(args.code)))
+    # In a process of its own, so that a crash is one failed step here too.
+    engine = EngineClient()
+    session = Session(engine, in_full=args.json)
+    session.enter(source)
+    with asyncio.Runner() as runner, closing(engine):
+
+        def ask(request: Request[Reply]) -> Reply:
+            return runner.run(engine.ask(request))
+
+        def draw(width: int) -> "RenderableType":
+            from tensorscope.render.tensor.report import Report
+
+            return Report(ask, session.steps).draw(width)
+
+        runner.run(session.work())
+        if not source.script and session.steps and (failure := failure_to_open(session.steps[0])):
+            raise failure
+        steps = [_step(step) for step in session.steps if source.script or not opened_path(step.code)]
+        tensors = {name: _tensor(found) for name, found in ask(ListInFull()).items()} if args.json else {}
+        emit(args, {"steps": steps, "tensors": tensors}, draw)
+    return int(any(step.error for step in session.steps))
+
+
+def _step(step: Step) -> dict[str, object]:
+    ops = [
+        {
+            "name": stage.name,
+            "effect": stage.effect,
+            "shape": stage.tensor.shape,
+            "stride": stage.tensor.layout and stage.tensor.layout.stride,
+            "axes": stage.tensor.axes,
+            "bytes": stage.nbytes,
+            "flops": stage.flops,
+            "why": stage.why or None,
+        }
+        for stage in step.stages
+        if stage.effect
+    ]
+    return {
+        "code": step.code,
+        "effect": step.effect,
+        "bytes": step.allocated,
+        "copied_bytes": step.copied,
+        "flops": step.flops,
+        "ops": ops,
+        "changed": step.changed,
+        "nested_changed": step.nested_changed,
+        "warnings": step.warnings,
+        "error": step.error,
+        "fixes": step.fixes,
+        "output": step.output,
+        "tensor": step.listing and _tensor(step.listing),
+        "origin": step.origin,
+    }
+
+
+def _tensor(listing: Listing) -> dict[str, object]:
+    facts, layout = listing.facts, listing.facts.layout
+    return {
+        "shape": facts.shape,
+        "stride": layout and layout.stride,
+        "offset": layout and layout.offset,
+        "axes": facts.axes,
+        "dtype": facts.dtype,
+        "device": facts.device,
+        "contiguous": facts.contiguous if layout else None,
+        "requires_grad": facts.requires_grad,
+        "storage": facts.storage,
+        "storage_bytes": facts.storage_bytes if facts.storage else None,
+        "overlaps": listing.overlaps,
+        "nested_overlaps": listing.nested_overlaps,
+        "note": facts.note or None,
+        "values": listing.values,
+    }

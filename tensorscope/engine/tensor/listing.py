@@ -1,0 +1,97 @@
+"""The variables as a list: a page for the app, or in full for JSON."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+
+from tensorscope.engine.tensor import origins
+from tensorscope.engine.tensor.changes import Changes
+from tensorscope.engine.tensor.specimen import Specimen
+from tensorscope.engine.tensor.variables import Variable
+from tensorscope.engine.tensor.workspace import Workspace
+from tensorscope.protocol.tensor import Listing, ListVariables, Step, Value, VariablePage, VariableRow
+
+MOST_VALUES = 4096
+_MOST_OVERLAPS_NAMED = 5
+_MOST_NEIGHBOURS_TRIED = 200
+
+
+def page(workspace: Workspace, request: ListVariables) -> VariablePage:
+    words = request.matching.casefold().split()
+
+    def matches(variable: Variable) -> bool:
+        return all(word in f"{variable.name} {variable.specimen.bare_facts.dtype}".casefold() for word in words)
+
+    places = []
+    for group in workspace.variables.groups.values():
+        kept = [n for n, variable in enumerate(group) if not words or matches(variable)]
+        places += [(group, n, n == kept[0], n == kept[-1]) for n in kept]
+    changed = {variable.name for variable in workspace.changes.get(workspace.latest, Changes()).variables}
+    rows = {}
+    for row, (group, n, first, last) in enumerate(places[request.start :][: request.count], request.start):
+        variable, home = group[n], group[n].home
+        near = group[max(0, n - _MOST_NEIGHBOURS_TRIED) : n + _MOST_NEIGHBOURS_TRIED]
+        overlaps = (v.name for v in near if v is not variable and variable.specimen.overlaps(v.specimen))
+        rows[row] = VariableRow(
+            variable.name,
+            variable.specimen.facts,
+            home.label if home else "",
+            home.nbytes if home else 0,
+            first,
+            last,
+            tuple(islice(overlaps, _MOST_OVERLAPS_NAMED)),
+            variable.name in changed,
+        )
+    return VariablePage(len(places), rows)
+
+
+def every_variable(workspace: Workspace) -> dict[str, Listing]:
+    overlaps: dict[Variable, list[Variable]] = {variable: [] for variable in workspace.variables}
+    for group in workspace.variables.groups.values():
+        # Sweep by address, so that thousands of tensors in one buffer are not compared in pairs.
+        still_open: list[Variable] = []
+        for variable in sorted(group, key=lambda v: _addresses(v).start):
+            still_open = [v for v in still_open if _addresses(v).stop > _addresses(variable).start]
+            for other in still_open:
+                if variable.specimen.overlaps(other.specimen):
+                    overlaps[variable].append(other)
+                    overlaps[other].append(variable)
+            still_open.append(variable)
+    return {variable.name: _listing(variable.specimen, others) for variable, others in overlaps.items()}
+
+
+def _addresses(variable: Variable) -> range:
+    span, memory = variable.specimen.byte_span, variable.specimen.memory
+    return range(memory.address + span.start, memory.address + span.stop) if memory else span
+
+
+def in_full(workspace: Workspace, number: int, step: Step) -> Step:
+    record = workspace.records.get(number)
+    if record is None or (result := record.result) is None:
+        return step
+    others = [v for v in workspace.variables.sharing(result, but=step.name) if result.overlaps(v.specimen)]
+    followed = None
+    if step.effect == "copy" and result.layout and result.layout.numel <= origins.MOST_FOLLOWED:
+        followed = origins.follow_back(result, result.all_slots())
+    origin = tuple(followed[1].tolist()) if followed and (followed[1] >= 0).all() else None
+    return replace(step, listing=_listing(result, others), origin=origin)
+
+
+def _listing(specimen: Specimen, overlapping: Sequence[Variable]) -> Listing:
+    names = [tuple(sorted(v.name for v in overlapping if v.nested == nested)) for nested in (False, True)]
+    return Listing(specimen.facts, names[0], names[1], _values(specimen))
+
+
+def _values(specimen: Specimen) -> object:
+    layout = specimen.layout
+    if layout is None or max(layout.numel, *layout.shape, 0) > MOST_VALUES:
+        return None
+    raw = specimen.read(specimen.all_slots())
+    return None if raw is None else _nest([specimen.bare_facts.as_read(v) for v in specimen.decode(raw)], layout.shape)
+
+
+def _nest(flat: list[Value], shape: tuple[int, ...]) -> object:
+    if not shape:
+        return flat[0]
+    run = len(flat) // max(shape[0], 1)
+    return [_nest(flat[n * run : (n + 1) * run], shape[1:]) for n in range(shape[0])]

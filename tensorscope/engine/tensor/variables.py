@@ -1,0 +1,101 @@
+"""An index of the tensors that have names, grouped by the memory that they lie in."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tensorscope.engine.tensor.memory import Array, Memories, Memory
+from tensorscope.engine.tensor.specimen import Specimen
+from tensorscope.engine.tensor.unfold import unfold
+from tensorscope.protocol.tensor import LAST_RESULT
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    name: str
+    root: str
+    code: str
+    nested: bool
+    identity: int
+    specimen: Specimen
+
+    @property
+    def home(self) -> Memory | None:
+        return self.specimen.memory and self.specimen.memory.home
+
+
+class Variables:
+    """Holds no tensor, so that `del` frees memory as it would anywhere else."""
+
+    def __init__(self, names: dict[str, Any], memories: Memories) -> None:
+        self._names = names
+        self._memories = memories
+        self._by_root: dict[str, list[Variable]] = {}
+        self._by_name: dict[str, Variable] = {}
+        self._groups: dict[object, list[Variable]] | None = None
+
+    def __iter__(self) -> Iterator[Variable]:
+        """Every variable but the last result."""
+        return (variable for variable in self._by_name.values() if variable.root != LAST_RESULT)
+
+    def get(self, name: str) -> Variable | None:
+        return self._by_name.get(name)
+
+    def under(self, roots: Iterable[str]) -> list[Variable]:
+        return [variable for root in roots for variable in self._by_root.get(root, ())]
+
+    def value(self, name: str) -> Array | None:
+        variable = self.get(name)
+        found = unfold(variable.root, self._names.get(variable.root)) if variable else ()
+        return next((each.value for each in found if each.name == name), None)
+
+    def values(self) -> dict[str, Array]:
+        roots = (root for root in self._by_root if root != LAST_RESULT)
+        return {found.name: found.value for root in roots for found in unfold(root, self._names.get(root))}
+
+    def refresh(self, look: Callable[[Array], Specimen], roots: Iterable[str] | None = None) -> None:
+        """Read some names again, or all. A tensor that has not moved keeps its axis names and culprits."""
+        fresh: list[Variable] = []
+        for root in list(self._by_root | self._names if roots is None else roots):
+            found = () if root.startswith("__") else unfold(root, self._names.get(root))
+            variables = []
+            for name, code, value, nested in found:
+                specimen, old = look(value), self._by_name.get(name)
+                if old and old.identity == id(value) and old.specimen.place == specimen.place:
+                    axes = old.specimen.axes or specimen.axes
+                    specimen = replace(specimen, axes=axes, culprits=old.specimen.culprits)
+                variables.append(Variable(name, root, code, nested, id(value), specimen))
+            self.put(root, variables[:1] if root == LAST_RESULT else variables)
+            fresh += variables
+        for variable in fresh:
+            if variable.specimen.memory:
+                self._memories.label(variable.specimen.memory)
+        self._memories.find_homes()
+
+    def put(self, root: str, variables: list[Variable]) -> None:
+        kept = {variable.name for variable in variables}
+        for old in self._by_root.pop(root, ()):
+            if old.name not in kept:
+                self._by_name.pop(old.name, None)
+        if variables:
+            self._by_root[root] = variables
+        self._by_name.update((variable.name, variable) for variable in variables)
+        self._groups = None
+
+    def name_axes(self, name: str, axes: tuple[str, ...]) -> None:
+        if axes and (old := self.get(name)):
+            named = replace(old, specimen=replace(old.specimen, axes=axes))
+            self.put(old.root, [named if each is old else each for each in self._by_root[old.root]])
+
+    @property
+    def groups(self) -> dict[object, list[Variable]]:
+        """Keyed by home; a tensor without strided memory stands alone."""
+        if self._groups is None:
+            self._groups = {}
+            for variable in self:
+                self._groups.setdefault(variable.home or variable, []).append(variable)
+        return self._groups
+
+    def sharing(self, specimen: Specimen, but: str | None = None) -> list[Variable]:
+        group = self.groups.get(specimen.memory.home, []) if specimen.memory else []
+        return [variable for variable in group if variable.name != but]

@@ -1,0 +1,72 @@
+"""After a step has run: its result, its effect and its warnings."""
+
+import ast
+from dataclasses import replace
+from typing import Any
+
+from tensorscope.engine.tensor import hazards, numpy_steps
+from tensorscope.engine.tensor.changes import Changes
+from tensorscope.engine.tensor.trial import Record, Trial, leading_tensor
+from tensorscope.engine.tensor.variables import Variable, Variables
+from tensorscope.protocol.tensor import LAST_RESULT, Effect
+
+
+def verdict(trial: Trial, changes: Changes, names: dict[str, Any], variables: Variables) -> Record:
+    statement, operations = trial.statement, trial.recorder.operations
+    wrote = bool(changes.variables) or any(
+        op.effect == "in-place" and op.result.memory and op.result.memory.born != trial.number for op in operations
+    )
+    effect: Effect = "in-place" if wrote else "none"
+    variable = None if trial.error else _result(trial, changes, names, variables)
+    result = variables.value(variable.name) if variable else None
+    specimen = None
+    if variable and result is not None:
+        specimen = trial.examine_result(result)
+        effect = trial.effect(result, specimen)
+        specimen = replace(specimen, axes=specimen.axes or variable.specimen.axes)
+        variables.name_axes(variable.name, specimen.axes)
+        by_form = statement.written_into() or (isinstance(statement.node, ast.AugAssign) and effect == "same")
+        if (wrote or by_form) and not statement.only_binds:
+            effect = "in-place"
+    _name_inputs(trial, variables)
+    trial.release()
+
+    record = trial.record(effect, variable.name if variable else None, specimen)
+    bound = variables.under(statement.binds) if statement.only_binds else []
+    warnings = [
+        *hazards.lost_writes(operations, specimen.memory if specimen else None, variables),
+        *numpy_steps.lost_writes(statement, names),
+        *hazards.overlapping_writes(operations, [v for v in changes.variables if v.root in statement.mentions]),
+        *hazards.pinned_storages(bound, [old for old in trial.given if old.root in statement.binds], variables),
+    ]
+    record.step = replace(
+        record.step,
+        changed=tuple(variable.name for variable in changes.variables if not variable.nested),
+        nested_changed=tuple(variable.name for variable in changes.variables if variable.nested),
+        warnings=() if trial.error else tuple(warnings),
+    )
+    return record
+
+
+def _result(trial: Trial, changes: Changes, names: dict[str, Any], variables: Variables) -> Variable | None:
+    """An expression's value, else what was assigned, else what was written to."""
+    statement = trial.statement
+    if leading_tensor(trial.value) is not None:
+        last = variables.under([LAST_RESULT])[0]
+        return next((v for v in variables.under(statement.mentions) if v.identity == last.identity), last)
+    if not isinstance(statement.node, ast.FunctionDef | ast.ClassDef | ast.Expr | ast.Delete):
+        for root in statement.binds if statement.only_binds else reversed(statement.binds):
+            if leading_tensor(names.get(root)) is not None and root != LAST_RESULT:
+                return next(iter(variables.under([root])), None)
+    written = [name.id for target in statement.written_into() for name in numpy_steps.moved_names(target)]
+    changed = [v.name for root in statement.mentions for v in changes.variables if v.root == root and not v.nested]
+    return next(filter(None, map(variables.get, [*written, *changed[:1]])), None)
+
+
+def _name_inputs(trial: Trial, variables: Variables) -> None:
+    """The left side of a pattern labels the variable that went in, if nothing else has."""
+    named = {source.place: source.axes for op in trial.recorder.operations for source in op.inputs if source.axes}
+    for old in trial.given if named else ():
+        now = variables.get(old.name)
+        if now and not now.specimen.axes and now.specimen.place in named:
+            variables.name_axes(now.name, named[now.specimen.place])

@@ -1,0 +1,169 @@
+"""A step as lines: what it did and cost, the operations inside it, and why it failed or copied."""
+
+from collections.abc import Sequence
+from pathlib import PurePath
+
+from rich.text import Text
+
+from tensorscope.core import units
+from tensorscope.core.names import clip
+from tensorscope.core.script import opened_path
+from tensorscope.protocol.tensor import Effect, Fix, Stage, Step, StepError, TensorFacts
+from tensorscope.render.code import code_line
+from tensorscope.render.styles import ACCENT, BAD, CAUTION, GOOD, KEY, MUTED, STRONG
+from tensorscope.render.text import dotted, plain, printable, spread, wrapped
+
+INDENT = 5
+_EFFECT_STYLES: dict[Effect, str] = {
+    "same": GOOD,
+    "view": GOOD,
+    "copy": f"{STRONG} {CAUTION}",
+    "new": ACCENT,
+    "in-place": "magenta",
+    "error": f"{STRONG} {BAD}",
+    "none": MUTED,
+}
+_BRIEF_OUTPUT_LINES = 3
+_LONGEST_MESSAGE = 2000
+
+
+def _effect(effect: Effect | None, nbytes: int) -> Text:
+    """Two aligned columns. A copy is in capitals, so that it stands out without colour."""
+    word = "" if effect in (None, "none") else "COPY" if effect == "copy" else str(effect)
+    cost = units.size(nbytes) if nbytes else "free" if effect in ("same", "view") else ""
+    return Text.assemble((word.ljust(8), _EFFECT_STYLES[effect or "none"]), (cost.rjust(8), "" if nbytes else MUTED))
+
+
+def headline(code: str, number: int, right: Text, width: int, selected: bool = False) -> Text:
+    first, _, rest = code.partition("\n")
+    path = opened_path(code)
+    words = plain(f"open {PurePath(path).name}") if path else code_line(first).append(" …" * bool(rest), MUTED)
+    left = Text.assemble(("▸" if selected else " ", KEY), (f"{number:>2}  ", KEY if selected else MUTED), words)
+    return spread(left, right, width - 1)
+
+
+def step_line(step: Step, number: int, width: int, selected: bool = False) -> Text:
+    return headline(step.code, number, _effect(step.effect, step.allocated), width, selected)
+
+
+def brief(step: Step, width: int) -> list[Text]:
+    """What stays under a step that is not selected."""
+    output = step.output.split("\n") if step.output else []
+    lines = [plain(line[:width]) for line in output[:_BRIEF_OUTPUT_LINES]]
+    if output[_BRIEF_OUTPUT_LINES:]:
+        lines[-1] = Text(f"… {len(output) - _BRIEF_OUTPUT_LINES + 1:,} more lines", MUTED)
+    if step.error:
+        lines.append(plain(f"{step.error.type}: {step.error.message[:width]}".split("\n")[0], BAD))
+    lines += [plain(f"⚠ {warning.message}", CAUTION) for warning in step.warnings]
+    return [Text.assemble(" " * INDENT, line) for line in lines]
+
+
+def details(step: Step, width: int, terse: bool = False) -> list[Text]:
+    """Everything but the table of stages. `terse` keeps torch's message to one line if we explain it."""
+    paragraphs = [plain(step.output)] if step.output else []
+    if step.error:
+        paragraphs += _error(step.error, width - INDENT - 1 if terse and step.error.explanation else _LONGEST_MESSAGE)
+    paragraphs += [plain(why) for why in dict.fromkeys(stage.why for stage in step.stages) if why][:3]
+    paragraphs += map(_fix, step.fixes)
+    changed = [*step.changed, *step.nested_changed]
+    hidden = step.copied and step.effect not in ("copy", "error")
+    totals = dotted(
+        [
+            units.flops(step.flops) if step.flops else "",
+            Text(f"{units.size(step.copied)} copied on the way" if hidden else "", CAUTION),
+            plain(f"changed {units.listing(changed, 6)}" if changed else "", "magenta"),
+        ]
+    )
+    paragraphs += [totals] * bool(totals)
+    paragraphs += [plain(f"⚠ {warning.message}", CAUTION) for warning in step.warnings]
+    return [line for paragraph in paragraphs for line in wrapped(paragraph, width - 1, INDENT)]
+
+
+def _error(error: StepError, longest: int) -> list[Text]:
+    told = [plain(clip(f"{error.type}: {error.message}".removesuffix(": "), longest), BAD)]
+    told += [plain(error.where, MUTED), plain(error.explanation), *map(_fix, error.fixes)]
+    return [text for text in told if text]
+
+
+def _fix(fix: Fix) -> Text:
+    cost = (f"copies {units.size(fix.bytes)}", CAUTION) if fix.bytes else ("is free", GOOD)
+    return Text.assemble(("→ ", MUTED), code_line(fix.code), " ", cost, (f", {fix.note}" if fix.note else "", MUTED))
+
+
+def code_lines(step: Step) -> list[Text]:
+    return [Text.assemble(" " * INDENT, code_line(line)) for line in step.code.split("\n")[1:]]
+
+
+def has_stages(step: Step) -> bool:
+    """Whether opening the step would show more than its own line does."""
+    return sum(stage.effect is not None for stage in step.stages) > 1 or any(s.tensor.axes for s in step.stages)
+
+
+def chain(step: Step) -> list[Text]:
+    """The stages on one line, when a copy is among several."""
+    ops = [stage for stage in step.stages if stage.effect]
+    if len(ops) < 2 or not any(stage.effect == "copy" for stage in ops):
+        return []
+    words = [
+        plain(f"{op.name} (COPY {units.size(op.nbytes)})", CAUTION) if op.effect == "copy" else plain(op.name, MUTED)
+        for op in ops[:40]
+    ]
+    return [Text.assemble(" " * INDENT, Text(" → ", MUTED).join(words))]
+
+
+def stage_table(step: Step, width: int, selected: int | None = None) -> list[Text]:
+    """A heading, then one line a stage."""
+    if not step.stages:
+        return []
+    rows = [("", "axes" * any(s.tensor.axes for s in step.stages), "shape", "stride"), *map(_stage_words, step.stages)]
+    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    lines = []
+    for number, row in enumerate(rows, start=-1):
+        here = number == selected
+        styles = (KEY if here else "", "magenta", "", "") if number >= 0 else (MUTED,) * 4
+        words = [(word.ljust(room + 2), style) for word, room, style in zip(row, widths, styles, strict=True) if room]
+        left = Text.assemble((" " * (INDENT - 1) + ("▸" if here else " "), KEY), *words)
+        stage = step.stages[number] if number >= 0 else None
+        left.append(units.flops(stage.flops) if stage and stage.flops else "")
+        left.rstrip()
+        lines.append(spread(left, _effect(stage.effect if stage else None, stage.nbytes if stage else 0), width - 1))
+    if step.stages_left_out:
+        lines.append(Text(f"{' ' * INDENT}… and {step.stages_left_out:,} more operations", MUTED))
+    return lines
+
+
+def _stage_words(stage: Stage) -> tuple[str, str, str, str]:
+    facts = stage.tensor
+    axes = " ".join(name or "_" for name in facts.axes)
+    shape = "" if facts.shape is None else str(facts.shape)
+    return clip(printable(stage.name), 20), printable(axes), shape, str(facts.layout.stride) if facts.layout else ""
+
+
+def preview_line(step: Step) -> Text:
+    """What a line would do, before it is entered."""
+    if step.error:
+        return plain(f"would fail: {step.error.explanation or step.error.message}".split("\n")[0], BAD)
+    if step.tensor is None:
+        return plain(step.output.split("\n")[0], MUTED)
+    words = {
+        "same": "the same tensor",
+        "view": "a free view",
+        "copy": f"would copy {units.size(step.copied)}",
+    }.get(step.effect, f"would make {units.size(step.allocated)}")
+    hidden = f"{units.size(step.copied)} copied on the way" if step.copied and step.effect != "copy" else ""
+    outcome = Text.assemble((words, _EFFECT_STYLES[step.effect]), (" → ", MUTED), _shape_and_stride(step.tensor))
+    return dotted([outcome, units.flops(step.flops) if step.flops else "", Text(hidden, CAUTION)])
+
+
+def _shape_and_stride(facts: TensorFacts) -> str:
+    return f"shape {facts.shape}" + (f", stride {facts.layout.stride}" if facts.layout else "")
+
+
+def consent_question(costly: Sequence[tuple[int, Step]]) -> str:
+    lines = [
+        f"{number:>3}  {clip(step.code.splitlines()[0], 40)}  "
+        + ("(touched files)" if step.touched_files else f"({units.duration(step.seconds)})")
+        for number, step in costly[:5]
+    ]
+    more = [f"     and {len(costly) - 5:,} more"] * (len(costly) > 5)
+    return "\n".join(["The variables are rebuilt by running the steps again, these among them:", "", *lines, *more])

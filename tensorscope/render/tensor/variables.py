@@ -1,0 +1,36 @@
+"""One line a variable, grouped by storage."""
+
+from rich.text import Text
+
+from tensorscope.core import units
+from tensorscope.core.names import clip
+from tensorscope.protocol.tensor import VariableRow
+from tensorscope.render.styles import MUTED, STRONG
+from tensorscope.render.tensor.strip import extent_bar
+from tensorscope.render.text import plain, printable
+
+_BRANCHES = {(True, True): "─", (True, False): "┬", (False, False): "├", (False, True): "└"}
+_GROUP_WIDTH = 13
+_BAR_WIDTH = 8
+
+
+def variable_line(row: VariableRow, width: int, longest_name: int) -> Text:
+    names = min(longest_name, max(8, width - _GROUP_WIDTH - 20))
+    facts = row.facts
+    group = f"{row.group:<4} {units.size(row.group_bytes):>7}" if row.first and row.group else ""
+    name = printable(row.name) if len(row.name) <= names else "…" + printable(row.name)[1 - names :]
+    line = Text.assemble(
+        (f"{group:<{_GROUP_WIDTH}}{_BRANCHES[row.first, row.last]} ", MUTED), (name.ljust(names), STRONG)
+    )
+    line.append("* " if row.changed else "  ", "magenta")
+    if width - line.cell_len > 36:
+        span = facts.layout.span if facts.layout else range(0)
+        line.append_text(extent_bar(span, facts.slots, _BAR_WIDTH)).append(" ")
+    line.append("" if facts.shape is None else clip(str(facts.shape), 40).ljust(7) + " ")
+    tags = [facts.dtype] * (width > 60 or facts.dtype != "float32") + [facts.device] * (facts.device != "cpu")
+    line.append("".join(f"{tag} " for tag in tags), MUTED)
+    if row.overlaps:
+        line.append_text(plain(f"overlaps {', '.join(row.overlaps)}"))
+    elif not (row.first and row.last):
+        line.append("no overlap", MUTED)
+    return line

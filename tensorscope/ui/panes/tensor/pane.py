@@ -1,0 +1,403 @@
+"""Joins the prompt, the steps, the variables and the picture to the session."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import partial
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widgets import Static
+
+from tensorscope.core.errors import EngineLost, InputError, TensorscopeError
+from tensorscope.core.names import pick_word
+from tensorscope.core.quantities import parse_count
+from tensorscope.core.script import opened_path
+from tensorscope.protocol.tensor import AllowWrites, Complete, Inspect, Preview, Read, Step, Subject
+from tensorscope.render.styles import MUTED
+from tensorscope.render.tensor import steps
+from tensorscope.render.tensor.picture import Picture
+from tensorscope.render.text import plain
+from tensorscope.session import Consent, Source, failure_to_open
+from tensorscope.ui.pane import GiveUp, OpenPane, Pane, Shared
+from tensorscope.ui.panes.tensor import files, writers
+from tensorscope.ui.panes.tensor.heights import share_out
+from tensorscope.ui.panes.tensor.prompt import Prompt
+from tensorscope.ui.panes.tensor.scope import Scope
+from tensorscope.ui.panes.tensor.step_list import StepList
+from tensorscope.ui.panes.tensor.variable_list import VariableList
+from tensorscope.ui.widgets.canvas import Canvas
+
+EXAMPLE = Source.of_code("x = torch.arange(12.).view(3, 4)", "y = x.transpose(0, 1)")
+_WIDE = 110
+_PREVIEW = Subject()
+
+
+class TensorPane(Pane):
+    HELP = (
+        "Type Python with torch, np, nn, F and einops. The grid shows a tensor as you index it, and the strip shows "
+        "its flat storage; one cursor links them. A colour belongs to the slot that an element was born in, so a view "
+        "moves colours in the grid and a copy moves them in the storage. A “reads” row is the order in which a tensor "
+        "walks its storage. Marks: [cursor], (same slot), written*, and + for a slot that is read more than once."
+    )
+    SETTINGS = ("show", "step", "stage", "cursor", "view", "prompt")
+    DEFAULT_CSS = """
+    TensorPane #chevrons { width: 5; padding-left: 1; color: $text-muted; }
+    TensorPane #entry { height: auto; }
+    TensorPane #entry:focus-within #chevrons { color: $primary; text-style: bold; }
+    TensorPane #hint { height: 1; padding-left: 5; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape,enter", "focus_prompt", show=False),
+        Binding("ctrl+t", "lists", "steps/variables", tooltip="go to the steps, then to the variables"),
+        Binding("ctrl+z", "undo", "undo", tooltip="undo the last step"),
+        Binding("ctrl+y", "redo", "redo the step that was undone", show=False),
+        Binding("f8", "allow_writes", "allow writes", tooltip="allow or refuse writes to your program's tensors"),
+        Binding("ctrl+r", "rearrange", "rearrange", tooltip="start a rearrange, with the left side filled in"),
+        Binding("ctrl+o", "open", "open", tooltip="open a script or a tensor file"),
+        Binding("ctrl+s", "save", "save", tooltip="save the steps as a script"),
+    ]
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared)
+        self._session = shared.session
+        self._scope, self._prompt = Scope(), Prompt()
+        self._steps, self._variables = StepList(shared.session), VariableList(self)
+        self._lists = Horizontal(self._steps, self._variables)
+        self._hint_text = Text()
+        self._hint = Canvas(lambda width, height: [self._hint_text], id="hint")
+        self._subject: Subject | None = None
+        """What is shown while no preview is."""
+        self._variables_in_front = shared.startup.live
+        self._writes_allowed = False
+        self._seen: Step | None = None
+        self._stale = False
+
+    def compose(self) -> ComposeResult:
+        yield self._scope
+        yield self._lists
+        yield Horizontal(Static(">>>", id="chevrons"), self._prompt, id="entry")
+        yield self._hint
+
+    def on_mount(self) -> None:
+        self._session.listeners.append(self._session_changed)
+        self._session.ask_consent = self._ask_consent
+        self._arrange(self.app.size.width, self.app.size.height - 2)
+        startup = self.shared.startup
+        try:
+            source = Source.of_startup(startup)
+        except TensorscopeError as error:
+            self.post_message(GiveUp(error))
+            return
+        self._session.enter(source if startup.file or startup.code or startup.live else EXAMPLE)
+        self.attempt(partial(self._start, opens_a_file=bool(startup.file and not source.script)))
+
+    def enter(self) -> None:
+        self.action_focus_prompt()
+        if not self._session.is_current:
+            self.attempt(self._session.work)
+
+    async def configure(self, settings: Mapping[str, str]) -> None:
+        await self._session.work()
+        self._catch_up_with_steps()
+        self.workers.cancel_group(self, "picture")
+        view = pick_word(settings.get("view", "steps"), ("steps", "stages", "variables"), "view")
+        self._variables_in_front, self._steps.opened = view == "variables", view == "stages"
+        if "step" in settings or "stage" in settings:
+            number = parse_count(settings["step"], "step") if "step" in settings else len(self._session.steps)
+            stage = parse_count(settings["stage"], "stage", least=0) if "stage" in settings else None
+            self._steps.select(number - 1, stage)
+            self._subject = self._subject_of_selection()
+        if "show" in settings:
+            self._subject = Subject(settings["show"])
+            if await self.shared.engine.ask(Inspect(self._subject)) is None:
+                raise InputError(f"there is no tensor named {settings['show']!r} to show")
+        self._arrange()
+        await self._look_again()
+        if "cursor" in settings:
+            self._scope.go_to(settings["cursor"])
+        if settings.get("prompt", "") != self._prompt.text:
+            self._prompt.fill(settings.get("prompt", ""))
+
+    # Steps
+
+    async def _start(self, opens_a_file: bool) -> None:
+        try:
+            await self._session.work()
+        except EngineLost as error:
+            self.post_message(GiveUp(TensorscopeError(f"{error} Does `python -c 'import torch'` work?")))
+        if opens_a_file and self._session.steps and (failure := failure_to_open(self._session.steps[0])):
+            self.post_message(GiveUp(failure))
+
+    def _run(self, code: str) -> None:
+        self._session.enter(Source.of_code(code))
+        self._steps.opened = False
+        self._steps.select(len(self._session.steps) - 1)
+        self.attempt(self._session.work)
+
+    def _session_changed(self) -> None:
+        # A long script finishes steps faster than they can be drawn.
+        if not self._stale:
+            self._stale = True
+            if self._session.waiting:
+                self.set_timer(0.1, self._catch_up_with_steps)
+        if not self._session.waiting:
+            self._catch_up_with_steps()
+
+    def _catch_up_with_steps(self) -> None:
+        if not self._stale:
+            return
+        session, self._stale = self._session, False
+        self._steps.select(len(session.steps) - 1)
+        self._set_hint(Text("running the steps again…" if session.replaying else "", MUTED))
+        if session.is_current and not session.replaying:
+            self._scope.notice = "No tensor yet."
+            self._follow_new_steps()
+            self._look(self._look_again)
+        self._arrange()
+
+    def _follow_new_steps(self) -> None:
+        """Show the newest result. A step without one leaves the picture, unless it opened a file."""
+        for step in reversed(self._session.steps):
+            if step is self._seen:
+                break
+            if step.name or (opened_path(step.code) and not step.error):
+                self._subject = Subject(step.name) if step.name else None
+                break
+        if self._session.steps:
+            self._seen = last = self._session.steps[-1]
+            self._variables_in_front = bool(opened_path(last.code))
+
+    async def _ask_consent(self, costly: Sequence[tuple[int, Step]]) -> Consent:
+        from tensorscope.ui.widgets.dialogs import Choose
+
+        question = Choose("Run them again?", steps.consent_question(costly), {"y": "run them", "s": "skip them"})
+        answer = await self.app.push_screen_wait(question)
+        return "run" if answer == "y" else "skip" if answer == "s" else "cancel"
+
+    # The picture
+
+    def _look(self, work: Callable[[], Awaitable[None]], group: str = "picture") -> None:
+        async def look() -> None:
+            try:
+                await work()
+            except EngineLost as error:
+                self._subject = None
+                self._prompt.fill("")
+                self.notify(f"{error} The steps will run again with the next line.", severity="error")
+
+        if self._session.is_current:
+            self.attempt(look, newest_of=group)
+
+    async def _look_again(self) -> None:
+        shown = self._subject is not None and await self._show(self._subject)
+        await self._variables.reload(point_at=self._subject.name if self._subject else None)
+        if not shown:
+            self._subject = Subject(self._variables.selected or "")
+            if not await self._show(self._subject):
+                self._scope.show(None)
+        if self._prompt.text and self._prompt.has_focus:
+            await self._preview()
+
+    async def _show(self, subject: Subject, title: str = "") -> bool:
+        portrait = await self.shared.engine.ask(Inspect(subject))
+        if portrait is None:
+            return False
+        picture = Picture(portrait, title)
+        if subject.step is not None:
+            picture.title = f"step {subject.step}: {picture.name}"
+        if self._scope.picture:
+            picture.follow(self._scope.picture)
+        await self._fetch(picture)
+        if subject != _PREVIEW:
+            self.shared.current_tensor = portrait.name if portrait.code else None
+        self._scope.show(picture)
+        return True
+
+    async def _fetch(self, picture: Picture) -> None:
+        picture.forget_if_large()
+        if slots := self._scope.missing(picture):
+            cells = await self.shared.engine.ask(Read(picture.portrait.subject, slots))
+            picture.add(cells)
+
+    async def _fill_in(self) -> None:
+        if picture := self._scope.picture:
+            await self._fetch(picture)
+            self._scope.redraw()
+
+    async def _show_subject(self) -> None:
+        if not (self._subject and await self._show(self._subject)):
+            await self._look_again()
+
+    def _subject_of_selection(self) -> Subject | None:
+        """A step without a result shows the last one before it."""
+        index, history = self._steps.index, self._session.steps
+        if self._steps.stage is not None:
+            return Subject(step=index + 1, stage=self._steps.stage)
+        number = next((n for n in range(index + 1, 0, -1) if history[n - 1].tensor), None)
+        return Subject(history[-1].name) if number == len(history) else Subject(step=number) if number else None
+
+    async def _preview(self) -> None:
+        code = self._prompt.text.strip()
+        step = await self.shared.engine.ask(Preview(code)) if code and self._prompt.has_focus else None
+        # A half-typed line is wrong in many ways that are not worth a word.
+        quiet = step is None or (step.error and not step.error.explanation and step.error.type != "EinopsError")
+        self._set_hint(steps.preview_line(step) if step and not quiet else Text())
+        picture = self._scope.picture
+        if step and step.tensor:
+            await self._show(_PREVIEW, f"preview: {code if len(code) <= 24 else '…' + code[-23:]}")
+        elif picture and picture.portrait.subject == _PREVIEW and not (code and self._prompt.has_focus):
+            await self._show_subject()
+
+    def _set_hint(self, text: Text) -> None:
+        self._hint_text = text
+        self._hint.redraw()
+
+    def _arrange(self, width: int = 0, height: int = 0) -> None:
+        width, height = width or self.size.width, height or self.size.height
+        if not width:
+            return
+        wide = width >= _WIDE
+        self._steps.display = wide or not self._variables_in_front
+        self._variables.display = wide or self._variables_in_front
+        narrow = max(42, width * 36 // 100)
+        self._variables.styles.width = "1fr" if not wide else width - narrow if self._variables_in_front else narrow
+        wanted = height if self._variables_in_front else self._steps.height_wanted(width - 2 - narrow * wide)
+        prompt, storage, lists = share_out(
+            height, self._prompt.wrapped_document.height, wanted, self._variables_in_front
+        )
+        self._prompt.styles.height, self._scope.storage.styles.height, self._lists.styles.height = (
+            prompt,
+            storage,
+            lists,
+        )
+        self._steps.redraw()
+
+    # Messages
+
+    def on_resize(self) -> None:
+        self._arrange()
+
+    def on_descendant_focus(self) -> None:
+        if self._steps.has_focus or self._variables.has_focus_within:
+            self._variables_in_front = not self._steps.has_focus
+        self._arrange()
+        if self._prompt.text:
+            self._look(self._preview, "preview")
+
+    def on_prompt_entered(self, message: Prompt.Entered) -> None:
+        self._run(message.code)
+
+    def on_text_area_changed(self) -> None:
+        if self._prompt.wrapped_document.height != self._prompt.size.height:
+            self._arrange()
+        if not self._session.waiting:
+            self._look(self._preview, "preview")
+
+    def on_prompt_wants_completion(self) -> None:
+        async def complete() -> None:
+            typed = self._prompt.before_cursor
+            words = await self.shared.engine.ask(Complete(typed))
+            with self.prevent(*[Prompt.Changed] * (len(words) > 1)):
+                self._prompt.extend(typed, words)
+            self._set_hint(plain("  ".join(words[:60]) if len(words) != 1 else "", MUTED))
+
+        self._look(complete, "preview")
+
+    def on_step_list_selected(self) -> None:
+        self._subject = self._subject_of_selection() or self._subject
+        self._arrange()
+        self._look(self._show_subject)
+
+    def on_step_list_edit(self) -> None:
+        self._prompt.fill(self._session.steps[self._steps.index].code)
+        self.action_focus_prompt()
+
+    def on_variable_list_picked(self, message: VariableList.Picked) -> None:
+        self._subject = Subject(message.name)
+        self._look(self._show_subject)
+
+    def on_rows_chosen(self) -> None:
+        self._subject = Subject(self._variables.selected or "")
+        self._look(self._show_subject)
+        self.screen.set_focus(self._scope.grid)
+
+    def on_scope_wants(self, message: Scope.Wants) -> None:
+        if message.what == "cells":
+            if self.shared.engine.busy:
+                self._scope.redraw()
+            self._look(self._fill_in, "cells")
+        elif message.what == "go":
+            self.attempt(self._go_to)
+        else:
+            self._act_on_picture(message.what)
+
+    async def _go_to(self) -> None:
+        from tensorscope.ui.widgets.dialogs import AskText
+
+        if place := await self.app.push_screen_wait(AskText("Go to", "An index such as 2, 1 or a slot such as slot 6")):
+            self._scope.go_to(place)
+
+    def _act_on_picture(self, what: str) -> None:
+        try:
+            if (picture := self._scope.picture) is None:
+                raise InputError("There is no tensor yet.")
+            if what == "bits":
+                self.post_message(OpenPane("dtypes", writers.bits_under_cursor(picture)))
+                return
+            code = writers.write(what, picture)
+        except InputError as error:
+            self.notify(str(error), severity="error")
+            return
+        if code.after is None:
+            self._run(code.before)
+        else:
+            self._prompt.fill(code.before, code.after)
+            self.action_focus_prompt()
+
+    # Keys
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "cancel":
+            return bool(self._session.waiting or self._prompt.text)
+        return action != "allow_writes" or self.shared.startup.live
+
+    def action_focus_prompt(self) -> None:
+        self.screen.set_focus(self._prompt)
+
+    def action_lists(self) -> None:
+        in_a_list = self._steps.has_focus or self._variables.has_focus_within
+        self._variables_in_front ^= in_a_list
+        self._arrange()
+        self.screen.set_focus(self._variables.rows if self._variables_in_front else self._steps)
+
+    def action_cancel(self) -> None:
+        if self._session.waiting:
+            self._session.drop_waiting()
+        else:
+            self._prompt.fill("")
+
+    def action_undo(self) -> None:
+        async def undo() -> None:
+            if await self._session.undo():
+                self._set_hint(Text("undone; ctrl+y redoes it", MUTED))
+
+        self.attempt(undo)
+
+    def action_redo(self) -> None:
+        self.attempt(self._session.redo)
+
+    def action_rearrange(self) -> None:
+        self._act_on_picture("rearrange")
+
+    def action_open(self) -> None:
+        self.attempt(partial(files.open_file, self.app, self._session))
+
+    def action_save(self) -> None:
+        self.attempt(partial(files.save_steps, self.app, self._session))
+
+    def action_allow_writes(self) -> None:
+        self._writes_allowed = allowed = not self._writes_allowed
+        self.attempt(partial(self.shared.engine.ask, AllowWrites(allowed)))
+        self.notify("Steps may now change your program's tensors." if allowed else "Writes are refused again.")

@@ -1,0 +1,51 @@
+"""What the grid's keys write: real code, or the settings for another pane."""
+
+from dataclasses import dataclass
+
+from tensorscope.core.axes import pattern_side
+from tensorscope.core.errors import InputError
+from tensorscope.render.tensor.picture import Picture
+
+
+@dataclass(frozen=True)
+class Written:
+    """With `after`, it goes to the prompt with the cursor before that part; without, it runs at once."""
+
+    before: str
+    after: str | None = None
+
+
+def write(operation: str, picture: Picture) -> Written:
+    name, facts, rank = picture.portrait.code, picture.facts, picture.layout.rank
+    if name is None:
+        raise InputError("No variable holds this tensor now. Select the last step, or a variable.")
+    if facts.layout is None:
+        raise InputError("This tensor has no strides to work on.")
+    if rank < {"transpose": 2, "permute": 2, "slice": 1}.get(operation, 0):
+        raise InputError(f"A {rank}-D tensor has too few dims to {operation}.")
+    new = f"{picture.portrait.free_name} = "
+    match operation:
+        case "transpose":
+            return Written(f"{new}{name}.{'swapaxes' if facts.numpy else 'transpose'}({rank - 2}, {rank - 1})")
+        case "contiguous":
+            return Written(f"{new}np.ascontiguousarray({name})" if facts.numpy else f"{new}{name}.contiguous()")
+        case "view":
+            return Written(f"{new}{name}.{'reshape' if facts.numpy else 'view'}(", ")")
+        case "permute":
+            order = ", ".join(map(str, reversed(range(rank))))
+            return Written(f"{new}{name}.{'transpose' if facts.numpy else 'permute'}({order}", ")")
+        case "slice":
+            return Written(f"{new}{name}[{':, ' * (rank - 1)}{picture.index[-1]}:", "]")
+        case _:
+            return Written(f"{new}rearrange({name}, '{pattern_side(facts.axes, rank)} -> ", "')")
+
+
+def bits_under_cursor(picture: Picture) -> dict[str, str]:
+    """The settings that open the cursor's slot in the Dtypes pane."""
+    cell = picture.cells.get(picture.slot)
+    if cell is None or cell.bits is None:
+        raise InputError("There are no bits to read here.")
+    element = f"{picture.name}[{', '.join(map(str, picture.index)) or '()'}]"
+    source = element if picture.on_element else f"slot {picture.slot} of {picture.facts.storage}"
+    stored_as = {"qint8": "int8", "quint8": "uint8", "qint32": "int32"}.get(picture.facts.dtype, picture.facts.dtype)
+    return {"dtype": stored_as, "value": hex(cell.bits), "source": source}
