@@ -10,7 +10,9 @@ from torch.utils.flop_counter import flop_registry
 from tensorscope.engine.aten import facts
 from tensorscope.engine.internals import Op
 
-_HEAVY = re.compile(r"mm|matmul|conv(?!ert)|attention|rnn|lstm|gru|linear(?![123]d)|linalg_(?!vector)|fft|cdist|solve")
+_HEAVY = re.compile(
+    r"mm(?![a-z])|matmul|conv(?!ert)|attention|rnn|lstm|gru|linear(?![123]d)|linalg_(?!vector|check)|fft|cdist|solve"
+)
 
 
 def _attention(query: Any, key: Any, value: Any, *rest: Any) -> int:
@@ -76,5 +78,5 @@ def flops_of(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any
 def lacks_formula(op: Op) -> bool:
     """Whether the operation looks like heavy work that `flops_of` counts as none. Custom kernels always do."""
     name = facts(op).name
-    heavy = op.namespace not in ("aten", "prim", "prims", "profiler") or _HEAVY.search(name.replace("gamma", ""))
+    heavy = op.namespace not in ("aten", "prim", "prims", "profiler") or _HEAVY.search(name)
     return bool(heavy) and name not in _FORMULAS and op.overloadpacket not in flop_registry

@@ -67,7 +67,8 @@ def _beside(waiting: int, *stages: Stage) -> list[Stage]:
 
 def _cruncher(model: Cruncher, recipe: Recipe) -> list[Block]:
     layer = _linear(recipe, model.dim, model.dim)
-    first = replace(layer, scratch=layer.saved, weight_copy=0, input_gradient=False)
+    # Without an input gradient it keeps no weights, but autocast still makes their gradient in 16 bits first.
+    first = replace(layer, scratch=max(layer.saved, layer.weight_copy), weight_copy=0, input_gradient=False)
 
     def run(length: int, repeats: int = 1, start: Stage = layer) -> Block:
         if not recipe.checkpointing:

@@ -1,15 +1,13 @@
 """Check that a job fits, then run it."""
 
 import io
-import logging
-import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
 
 import torch
 
-from tensorscope.core.accounting.costs import step_memory
+from tensorscope.core.accounting.costs import Shards, state_memory, step_memory
 from tensorscope.core.accounting.job import Job, OwnModel
 from tensorscope.core.accounting.models import Transformer
 from tensorscope.core.errors import InputError, UserCodeError
@@ -19,7 +17,7 @@ from tensorscope.engine.router import Context, Handlers
 from tensorscope.engine.train import internals
 from tensorscope.engine.train.own import own_task
 from tensorscope.engine.train.source import loaded
-from tensorscope.engine.train.task import built_in
+from tensorscope.engine.train.task import Task, built_in
 from tensorscope.engine.train.trainer import Trainer
 from tensorscope.protocol.train import Report, Train
 
@@ -39,37 +37,25 @@ def train(request: Train, context: Context) -> Report:
     context.progress(Report())
     _refuse_what_cannot_run(job, device)
     try:
-        return _run(job, device, context)
+        with _task(job, device) as task:
+            trainer = Trainer(job, task, device)
+            return trainer.count() if job.fake else trainer.train(context.progress)
     except (torch.OutOfMemoryError, MemoryError):
         raise InputError(f"{job.model.name} ran out of memory on {device.torch}. {_TRY_FAKE}") from None
     finally:
         device.release()
 
 
-def _run(job: Job, device: Device, context: Context) -> Report:
-    torch.manual_seed(job.seed)
-    if not isinstance(job.model, OwnModel):
-        with _tensors(job):
-            trainer = Trainer(job, built_in(job, job.model, device.torch), device)
-            return trainer.count() if job.fake else trainer.train(context.progress)
-    with loaded(job.model, job.seed) as factory, _tensors(job):
-        trainer = Trainer(job, own_task(job, factory, device.torch), device)
-        return trainer.count() if job.fake else trainer.train(context.progress)
-
-
 @contextmanager
-def _tensors(job: Job) -> Iterator[None]:
-    if not job.fake:
-        with torch.enable_grad():
-            yield
-        return
-    # Fake tensors log a traceback of their own before they raise.
-    logging.disable(logging.ERROR)
-    try:
-        with internals.fake_mode(), torch.enable_grad(), warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logging.disable(logging.NOTSET)
+def _task(job: Job, device: Device) -> Iterator[Task]:
+    torch.manual_seed(job.seed)
+    tensors = internals.fake_mode() if job.fake else nullcontext()
+    if isinstance(job.model, OwnModel):
+        with loaded(job.model, job.seed) as factory, tensors:
+            yield own_task(job, factory, device.torch)
+    else:
+        with tensors:
+            yield built_in(job, job.model, device.torch)
 
 
 def _refuse_what_cannot_run(job: Job, device: Device) -> None:
@@ -86,13 +72,17 @@ def _refuse_what_cannot_run(job: Job, device: Device) -> None:
 
 
 def _rehearse(job: Job) -> int:
-    """The peak of the user's model on fake tensors. A model that reads its values cannot tell, and gets 0."""
+    """The peak of the user's model, as far as fake tensors can tell. The real run reports any error."""
     if job.fake:
         return 0
-    with suppress(UserCodeError), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
-        measured = _run(replace(job, fake=True), Device(), Context()).measured
-        return measured.memory.peak if measured else 0
-    return 0
+    fake, quiet, peak = replace(job, fake=True), io.StringIO(), 0
+    with suppress(UserCodeError), redirect_stdout(quiet), redirect_stderr(quiet), _task(fake, Device()) as task:
+        # This much is known even if the forward pass needs values.
+        trained = sum(weight.numel() for weight in task.module.parameters() if weight.requires_grad)
+        peak = state_memory(trained, job.recipe, Shards()).peak
+        if measured := Trainer(fake, task, Device()).count().measured:
+            peak = measured.memory.peak
+    return peak
 
 
 HANDLERS: Handlers = {Train: train}

@@ -1,13 +1,16 @@
 """The private torch names that measuring a step relies on."""
 
+import logging
 import signal
 import sys
 import threading
-from contextlib import AbstractContextManager
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
-from typing import Any
 
 import torch
+from torch import Tensor, nn
 
 
 def load_compiler() -> None:
@@ -24,19 +27,50 @@ def load_compiler() -> None:
         raise KeyboardInterrupt
 
 
-def fake_mode() -> AbstractContextManager[Any]:
+@contextmanager
+def fake_mode() -> Iterator[None]:
+    """Tensors made inside have shapes and no data. `trunc_normal_`, `module.to` and `deepcopy` are made to work."""
     from torch._subclasses.fake_tensor import FakeTensorMode
 
-    return FakeTensorMode(allow_non_fake_inputs=True)
+    class Mode(FakeTensorMode):
+        def __deepcopy__(self, memo: object) -> "Mode":
+            # A copied layer would otherwise belong to a copied mode, and be converted again at every use.
+            return self
+
+    truncate, convert = nn.init._no_grad_trunc_normal_, nn.Module._apply
+    nn.init._no_grad_trunc_normal_ = lambda tensor, *args, **kwargs: tensor
+    nn.Module._apply = _convert_in_place  # type: ignore[method-assign]
+    # Fake tensors log a traceback of their own before they raise.
+    logging.disable(logging.ERROR)
+    try:
+        with Mode(allow_non_fake_inputs=True), warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)
+        nn.init._no_grad_trunc_normal_, nn.Module._apply = truncate, convert  # type: ignore[method-assign]
 
 
-def is_fake(tensor: torch.Tensor) -> bool:
+def _convert_in_place(module: nn.Module, change: Callable[[Tensor], Tensor], recurse: bool = True) -> nn.Module:
+    """Stands in for what `module.to` calls. Only dtypes change: every fake tensor here stays on the CPU."""
+    for tensor in (*module.parameters(recurse), *module.buffers(recurse)):
+        if is_fake(tensor):
+            tensor.data = tensor.data.to(change(tensor.data).dtype)
+    return module
+
+
+def needs_values(error: BaseException) -> bool:
+    from torch._subclasses import fake_tensor
+
+    return isinstance(error, fake_tensor.DataDependentOutputException | fake_tensor.DynamicOutputShapeException)
+
+
+def is_fake(tensor: Tensor) -> bool:
     from torch._subclasses.fake_tensor import FakeTensor
 
     return isinstance(tensor, FakeTensor)
 
 
-def storages_of(tensor: torch.Tensor) -> list[torch.UntypedStorage]:
+def storages_of(tensor: Tensor) -> list[torch.UntypedStorage]:
     if tensor.layout == torch.sparse_coo:
         return [tensor._indices().untyped_storage(), tensor._values().untyped_storage()]
     return [tensor.untyped_storage()] if tensor.layout == torch.strided else []

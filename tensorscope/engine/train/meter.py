@@ -12,7 +12,7 @@ from torch.nn.modules.module import register_module_forward_hook, register_modul
 from tensorscope.core.accounting.costs import Flops, Memory
 from tensorscope.engine.aten import facts, tensors_in
 from tensorscope.engine.flops import flops_of, lacks_formula
-from tensorscope.engine.internals import DispatchMode, Op
+from tensorscope.engine.internals import DispatchMode, Op, in_backward
 from tensorscope.engine.train.ledger import Ledger, Record
 from tensorscope.engine.train.update import Updater
 from tensorscope.protocol.train import Measurement, ModuleCost
@@ -53,7 +53,7 @@ class Meter(DispatchMode):  # type: ignore[no-untyped-call]
             return result
         phase, module = self._ledger.phase, self._stack[-1]
         # Backward runs with gradients off, except where a checkpoint runs its forward pass again.
-        recomputing = phase == "backward" and torch.is_grad_enabled()
+        recomputing = in_backward() and torch.is_grad_enabled()
         if flops := flops_of(func, args, kwargs, result):
             self._flops["recomputed" if recomputing else phase] += flops
             if phase == "forward":

@@ -1,7 +1,6 @@
 """The user's own model, from a function that returns `(module, inputs)`."""
 
 import inspect
-import itertools
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
@@ -14,7 +13,6 @@ from tensorscope.core.accounting.job import Job
 from tensorscope.core.errors import UserCodeError
 from tensorscope.core.units import listing
 from tensorscope.engine.train import internals
-from tensorscope.engine.train.models import weight_dtype
 from tensorscope.engine.train.source import Factory
 from tensorscope.engine.train.task import Task, initialize
 
@@ -22,22 +20,18 @@ from tensorscope.engine.train.task import Task, initialize
 def own_task(job: Job, factory: Factory, device: torch.device) -> Task:
     taken = {key: size for key, size in job.sizes.items() if key in inspect.signature(factory).parameters}
     module, inputs = _checked(factory(**taken), job)
-    dtype = weight_dtype(job.recipe)
-
-    def place(tensor: Tensor) -> Tensor:
-        # With fp32 and amp the model keeps the dtypes that it chose.
-        narrows = dtype != torch.float32 and tensor.is_floating_point()
-        return tensor.to(device, dtype if narrows else tensor.dtype)
-
-    for tensor in itertools.chain(module.parameters(), module.buffers()):
-        if not nn.parameter.is_lazy(tensor) and (placed := place(tensor.data)).dtype != tensor.dtype:
-            tensor.data = placed
-    if not job.fake:
-        module.to(device)
-    inputs = _map_tensors(place, inputs)
     if any(map(nn.parameter.is_lazy, module.parameters())):
         with torch.no_grad():
             _call(module, inputs)
+    # With fp32 and amp the model keeps the dtypes that it chose.
+    narrow = torch.bfloat16 if job.recipe.sizes.weight == 2 else None
+
+    def place(tensor: Tensor) -> Tensor:
+        placed = tensor.detach().to(device=device, dtype=narrow if tensor.is_floating_point() else None)
+        return placed.requires_grad_(tensor.requires_grad)
+
+    inputs = _map_tensors(place, inputs)
+    (module.bfloat16() if narrow else module).to(device)
     if job.init != "auto" and not job.fake:
         initialize(module, job.init)
     layers = _layers(module)
@@ -50,6 +44,7 @@ def own_task(job: Job, factory: Factory, device: torch.device) -> Task:
     tokens = first.numel() if ids or not first.dim() else len(first)
     unused = [key for key in job.sizes if key not in taken]
     notes = [f"{job.model.name} has no argument for {listing(unused)}, so it keeps its own."] * bool(unused)
+    notes += ["Real kernels may keep more or less than their fake stand-ins do."] * job.fake
     unit = "tokens" if ids else "samples"
     return Task(module, lambda: inputs, lambda batch: _loss(_call(module, batch)), layers, tokens, unit, tuple(notes))
 

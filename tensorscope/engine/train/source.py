@@ -12,11 +12,13 @@ from types import ModuleType
 
 import numpy as np
 import torch
+from torch import nn
 
 from tensorscope.core.accounting.job import OwnModel
 from tensorscope.core.errors import InputError, TensorscopeError, UserCodeError
 from tensorscope.core.names import advice, clip
 from tensorscope.core.textfiles import read_text
+from tensorscope.engine.train import internals
 
 Factory = Callable[..., object]
 _MODULE_NAME = "tensorscope_model"
@@ -38,10 +40,10 @@ def loaded(model: OwnModel, seed: int) -> Iterator[Factory]:
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         yield _function(module, model)
-    except TensorscopeError:
+    except (TensorscopeError, torch.OutOfMemoryError):
         raise
     except (Exception, SystemExit) as error:
-        raise UserCodeError(_at_their_line(error, path)) from error
+        raise UserCodeError(_at_their_line(error, path, vars(module).get(model.function))) from error
     finally:
         sys.argv, sys.path[:] = argv, search_path
         # Forget the files beside it too, so that the next run sees edits to them.
@@ -65,14 +67,24 @@ def _function(module: ModuleType, model: OwnModel) -> Factory:
     raise InputError(f"{model.path} has no function {clip(model.function)!r}; {hint}")
 
 
-def _at_their_line(error: BaseException, path: Path) -> str:
+def _at_their_line(error: BaseException, path: Path, function: object) -> str:
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}\n    {(error.text or '').strip()}"
     cause = clip(f"{type(error).__name__}: {error}".strip().split("\n")[0], 400)
-    theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_theirs(frame.filename, path)]
-    if not theirs:
+    if internals.needs_values(error):
+        cause = "this needs a tensor's values, and fake tensors have none; run it without --fake"
+    frames = list(traceback.walk_tb(error.__traceback__))
+    places = [(frame.f_code.co_filename, line) for frame, line in frames if _is_theirs(frame.f_code.co_filename, path)]
+    if not places and inspect.isfunction(function):
+        # A model made of torch's layers alone runs none of the user's lines, and neither does backward.
+        places = [(function.__code__.co_filename, function.__code__.co_firstlineno)]
+        layers = [owner for frame, _ in frames if isinstance(owner := frame.f_locals.get("self"), nn.Module)]
+        inside = f"{type(layers[-1]).__name__}({clip(layers[-1].extra_repr())}) of " if layers else ""
+        cause = f"in {inside}the model built here: {cause}"
+    if not places:
         return f"{path}: {cause}"
-    return f"{theirs[-1].filename}, line {theirs[-1].lineno}: {cause}\n    {theirs[-1].line}"
+    file, line = places[-1]
+    return f"{file}, line {line}: {cause}\n    {clip(linecache.getline(file, line).strip(), 200)}"
 
 
 def _is_theirs(file: str, path: Path) -> bool:

@@ -13,7 +13,7 @@ class Updater:
 
     def __init__(self, module: nn.Module, recipe: Recipe, lr: float) -> None:
         self.parameters: list[Tensor] = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        self._targets = [weight.detach().float() if recipe.sizes.master else weight for weight in self.parameters]
+        self._targets = list(map(_widened, self.parameters)) if recipe.sizes.master else self.parameters
         self._has_masters = bool(recipe.sizes.master)
         # torch's loops keep one tensor's scratch alive into the next, so those get an optimizer each.
         groups = [[target] for target in self._targets] if recipe.update_scratch_bytes else [self._targets]
@@ -31,7 +31,7 @@ class Updater:
             return
         for parameter, master, optimizer in zip(self.parameters, self._targets, self._optimizers, strict=True):
             if parameter.grad is not None:
-                master.grad = parameter.grad.float()
+                master.grad = parameter.grad.to(master.dtype)
                 optimizer.step()
                 master.grad = None
                 parameter.copy_(master)
@@ -45,6 +45,10 @@ class Updater:
             for key, value in states.get(id(target), {}).items():
                 if key != "step" and isinstance(value, Tensor):
                     yield parameter, value
+
+
+def _widened(weight: Tensor) -> Tensor:
+    return weight.detach().to(torch.promote_types(weight.dtype, torch.float32), copy=True)
 
 
 def _optimizer(name: str, weights: list[Tensor], lr: float) -> optim.Optimizer:

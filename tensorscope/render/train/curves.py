@@ -32,11 +32,15 @@ def _points(values: Sequence[float]) -> list[tuple[float, float]]:
     return points[:: len(points) // _MOST_POINTS + 1] + points[-1:] if len(points) > _MOST_POINTS else points
 
 
+def _short(value: float) -> str:
+    return f"{value:.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+
+
 def _axes(series: Sequence[Series], label: str, last: int, width: int, include: Sequence[float]) -> tuple[Axis, Axis]:
     values = [value for one in series for _, value in one.points if math.isfinite(value)] or [1.0]
     log = min(values) > 0 and max(values) > _LOG_BEYOND * min(values)
     ticks = range(1, last + 1) if last <= width // 6 else ()
-    return Axis(label, include=(1, last), ticks=ticks), Axis(log=log, include=include)
+    return Axis(label, include=(1, last), ticks=ticks), Axis(log=log, format=_short, include=include)
 
 
 def loss_lines(run: Run, earlier: Run | None, width: int, height: int) -> list[Text]:
@@ -55,16 +59,16 @@ def loss_lines(run: Run, earlier: Run | None, width: int, height: int) -> list[T
 
 def scale_lines(run: Run, width: int, height: int) -> list[Text]:
     scales = run.report.scales
-    series = [Series("first step", _points([scale.first for scale in scales]))]
+    series = [Series("first step", _points([scale.first for scale in scales]), marker="●", style=ACCENT)]
     if last := [scale.last for scale in scales if scale.last is not None]:
-        series.append(Series("last step", _points(last)))
+        series.insert(0, Series("last step", _points(last), marker="○", style=MUTED))
     x, y = _axes(series, "layer", len(scales), width, (1,))
-    title = Text("output RMS ")
+    title = Text("RMS by layer ")
     if broken := next((scale for scale in scales if not math.isfinite(scale.first)), None):
         title += plain(f"✗ overflows at {broken.name}", f"bold {BAD}")
     else:
         title.append(f"{figures(scales[0].first)} → {figures(scales[-1].first)}", STRONG)
         if len(scales) > 1 and scales[0].first:
             growth = (scales[-1].first / scales[0].first) ** (1 / (len(scales) - 1))
-            title.append(f" at first: × {figures(growth)} a layer")
+            title.append(f" in the first step: × {figures(growth)} a layer")
     return [title.append(" · log scale" * y.log, MUTED), *plot(series, width, height - 1, x, y)]

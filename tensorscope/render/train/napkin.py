@@ -29,7 +29,7 @@ def flop_terms(run: Run, model: Model, flops: Flops) -> list[Term]:
             ("no matmul", -6 * idle * tokens, f"{count(idle)} are looked up, or norms and biases"),
             ("attention", attention, "Q·K and scores·V use no parameter"),
         ]
-    return [*terms, ("recomputed", flops.recomputed, "run again up to each checkpoint's last layer")]
+    return [*terms, ("recomputed", flops.recomputed, "forward again, less each segment's last matmul")]
 
 
 def memory_terms(run: Run, memory: Memory) -> list[Term]:

@@ -14,6 +14,7 @@ from tensorscope.render.train.run import Run
 
 _LABEL, _COLUMN, _GAP = 14, 12, 8
 _CLOSE = 0.05
+_NAPKIN = {"forward": "2", "backward": "4", "total": "6"}
 
 
 def headline(run: Run) -> Text:
@@ -55,6 +56,8 @@ def _flops(run: Run) -> list[Entry]:
         note = f"{times(part)} × {'N' if active == run.parameters else 'active N'}D" if run.shape else ""
         if part == "total" and run.shape:
             note = f"{' + '.join(map(times, parts))} = {times(part)}"
+        if run.shape and part in _NAPKIN and times(part) != _NAPKIN[part] and not (part == "total" and parts[2:]):
+            note += f" (not {_NAPKIN[part]})"
         expected, found = ("–" if amount is None else units.flops(amount) for amount in (predicted, measured))
         row = _row(run, "one step" if part == "total" else part, expected, found, _agreement(predicted, measured), note)
         entries.append(Entry(1 if part == "total" else 3, [row]))
@@ -92,9 +95,7 @@ def _speed(run: Run) -> list[Entry]:
     took = plain(f"{units.duration(speed.seconds)} on {run.report.device}", STRONG)
     entries = [line(3, "step time".ljust(_LABEL), dotted([took, *pace]))]
     if peak := speed.rated_peak or speed.matmul_rate:
-        of = (
-            f"the dense {speed.dtype} peak" if speed.rated_peak else f"this device's measured {speed.dtype} matmul rate"
-        )
+        of = f"the dense {speed.dtype} peak" if speed.rated_peak else f"the {speed.dtype} matmul rate measured here"
         share = (percent(rate / peak), STRONG)
         entries.append(line(5, "MFU".ljust(_LABEL), share, (f" of {of}, {units.flop_rate(peak)}", MUTED)))
     return entries

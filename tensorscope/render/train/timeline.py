@@ -1,6 +1,5 @@
 """Live memory through one step, stacked by what it holds."""
 
-from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, groupby, pairwise
 
@@ -32,6 +31,14 @@ def _phases(timeline: Sequence[Moment], width: int) -> list[tuple[str, list[Held
     return [(name, _columns(moments, least + edges[n + 1] - edges[n])) for n, (name, moments) in enumerate(phases)]
 
 
+def _main_part(tops: Sequence[int], low: float, high: float) -> int | None:
+    """The part that takes the most of a cell, unless the cell is mostly empty."""
+    if tops[-1] < (low + high) / 2:
+        return None
+    shares = [min(top, high) - max(bottom, low) for bottom, top in pairwise([0, *tops])]
+    return shares.index(max(shares))
+
+
 def timeline_lines(timeline: Sequence[Moment], width: int, height: int) -> list[Text]:
     legend = [Text("  ").join(map(part_label, PARTS))]
     if legend[0].cell_len > width:
@@ -48,12 +55,12 @@ def timeline_lines(timeline: Sequence[Moment], width: int, height: int) -> list[
     pointer = " " * at + f"▾ {label}" if at + len(label) + 2 <= cells else f"{label} ▾".rjust(at + 1)
     lines = [*legend, Text(" " * (_MARGIN + 1) + pointer, STRONG)]
     for row in range(rows, 0, -1):
-        level = peak * (row - 0.5) / rows
+        low, high = peak * (row - 1) / rows, peak * row / rows
         labelled = (rows - row) % max(2, rows // 4) == 0
-        text = Text.assemble(((size(peak * row / rows) * labelled).rjust(_MARGIN) + "│┤"[labelled], MUTED))
-        for part, run in groupby(bisect_right(top, level) for top in tops):
+        text = Text.assemble(((size(high) * labelled).rjust(_MARGIN) + "│┤"[labelled], MUTED))
+        for part, run in groupby(_main_part(top, low, high) for top in tops):
             length = len(list(run))
-            text.append(swatch(part, length) if part < len(PARTS) else " " * length)
+            text.append(swatch(part, length) if part is not None else " " * length)
         lines.append(text)
     spans = "".join(f"└{name.center(len(helds) - 2, '─')}┘"[: len(helds)] for name, helds in phases)
     return [*lines, Text(" " * (_MARGIN + 1) + spans, MUTED)]
