@@ -211,3 +211,11 @@ def test_a_tensor_whose_storage_was_freed_is_refused(reopen):
     freed.untyped_storage().resize_(0)
     with pytest.raises(InputError, match="beyond its storage"):
         reopen({"w": freed})
+
+
+def test_a_checkpoint_from_a_big_endian_machine(reopen, tmp_path):
+    reopen({"w": torch.from_numpy(np.array([1, 2], "i4").byteswap())})
+    with zipfile.ZipFile(tmp_path / "run.pt") as old, zipfile.ZipFile(tmp_path / "big.pt", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, b"big" if name.endswith("byteorder") else old.read(name))
+    assert open_tensors(tmp_path / "big.pt")["w"].tolist() == [1, 2]

@@ -55,8 +55,19 @@ def _callee(instructions: list[dis.Instruction], call: int) -> str:
         for index in range(call - 1, -1, -1):
             earlier = instructions[index]
             if _start(earlier) == start and earlier.opname.startswith(_NAME_LOADS):
-                return earlier.argval if isinstance(earlier.argval, str) else ""
+                return _end_of_chain(instructions[index:call])
     return ""
+
+
+def _end_of_chain(instructions: list[dis.Instruction]) -> str:
+    """In a chain over several lines, later names start elsewhere. They are loaded at the bottom of the stack."""
+    name, depth, lowest = instructions[0].argval, 0, 0
+    for instruction in instructions[1:]:
+        if depth == lowest and instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            name = instruction.argval
+        depth += dis.stack_effect(instruction.opcode, instruction.arg)
+        lowest = min(lowest, depth)
+    return name if isinstance(name, str) else ""
 
 
 def _start(instruction: dis.Instruction) -> tuple[int | None, int] | None:
