@@ -19,6 +19,8 @@ class RunBench(Request[Run]):
     """Sends a BenchProgress before each product."""
 
     plan: Plan
+    rest: float = 0.0
+    """Seconds that a CPU run idles after some updates, so that drawing them takes no core from a timed call."""
 
 
 @dataclass(frozen=True)
@@ -28,3 +30,5 @@ class BenchProgress:
     fraction: float
     timing: Case | None
     """None while memory is measured."""
+    draw: bool = True
+    """Whether now is a good moment to put it on screen."""

@@ -51,6 +51,7 @@ def _result_fields(result: Result, run: Run, against: Gpu) -> dict[str, object]:
         "samples": result.samples,
         "first_seconds": result.first_seconds,
         "error": result.error,
+        "disturbed": result.disturbed,
         "flop_per_s": result.flop_per_s,
         "peak": run.gpu.peak(case.rating) if run.gpu else None,
         "mfu": result.mfu(run.gpu),
@@ -167,4 +168,5 @@ def _result(one: _Object) -> Result:
         one.count("samples"),
         one.number("first_seconds"),
         one.number("error", least=0),
+        one.get("disturbed", bool, "true or false"),
     )

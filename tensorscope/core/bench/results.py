@@ -19,6 +19,8 @@ class Result:
     first_seconds: float
     error: float
     """How far a part of the product is from the same in float64, relative to a typical element."""
+    disturbed: bool = False
+    """Other programs took the CPU away while it was timed."""
 
     @property
     def flop_per_s(self) -> float:

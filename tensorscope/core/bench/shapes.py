@@ -54,11 +54,11 @@ def _doubling(first: int, last: int) -> list[Shape]:
 
 def _layer(tokens: int, width: int, qkv: int, hidden: int) -> list[Shape]:
     return [
-        Shape(tokens, width, qkv, "q, k and v"),
-        Shape(tokens, width, width, "attention out"),
+        Shape(tokens, width, qkv, "q, k, v"),
+        Shape(tokens, width, width, "attn out"),
         Shape(tokens, width, hidden, "MLP up"),
         Shape(tokens, hidden, width, "MLP down"),
-        Shape(1, width, hidden, "one token"),
+        Shape(1, width, hidden, "1 token"),
     ]
 
 

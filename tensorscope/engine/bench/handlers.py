@@ -18,7 +18,7 @@ def describe_device(request: DescribeDevice, context: Context) -> Machine:
 def run_bench(request: RunBench, context: Context) -> Run:
     device = pick_device(request.plan.device)
     try:
-        return Runner(request.plan, device).run(context.progress)
+        return Runner(request.plan, device).run(context.progress, request.rest)
     except RuntimeError as error:
         # Such as a GPU that another program has filled, or holds for itself.
         raise InputError(f"device {device.torch} cannot be used: {clip(str(error), 200)}") from None

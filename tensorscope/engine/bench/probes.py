@@ -7,11 +7,12 @@ from time import perf_counter
 from tensorscope.core.bench.plan import Case
 from tensorscope.core.bench.results import Baseline
 from tensorscope.core.bench.shapes import Shape, cube
+from tensorscope.engine.bench.contention import Contention
 from tensorscope.engine.bench.products import prepared
 from tensorscope.engine.bench.timing import FEWEST_SAMPLES, Timer
 
-_FIRST_SIDE = 64
-_TRUSTED_SECONDS, _TRUSTED_BYTES = 0.02, 2**24
+_FIRST_SIDE = 256
+_TRUSTED_SECONDS, _TELLING_BYTES = 0.02, 2**24
 _BUSY_SECONDS = 0.001
 _SMALLEST = Shape(1, 16, 16)
 # Not powers of two, so that they leave the first call of a usual shape cold.
@@ -22,6 +23,7 @@ _BASELINE_SIDES = (48, 96, 192, 384, 768, 1536, 3072)
 class Cost:
     setup: float
     call: float
+    disturbed: bool = False
 
     @property
     def total(self) -> float:
@@ -42,12 +44,15 @@ class Probes:
         while side < max(shape.m, shape.k, shape.n):
             corner = replace(case, shape=Shape(min(shape.m, side), min(shape.k, side), min(shape.n, side)))
             probe = self._cost(corner)
-            cost = Cost(probe.setup * case.nbytes / corner.nbytes, probe.call * shape.flops / corner.shape.flops)
-            trusted = probe.call > _TRUSTED_SECONDS or (corner.nbytes > _TRUSTED_BYTES and cost.setup > 2 * allowance)
-            hopeless = trusted and cost.total > 2 * allowance
+            setup, call = probe.setup * case.nbytes / corner.nbytes, probe.call * shape.flops / corner.shape.flops
+            cost = Cost(setup, call, probe.disturbed)
             side *= 2
-            next_is_known = replace(case, shape=cube(side)) in self.known and shape.square
-            if not next_is_known and (hopeless or cost.total < allowance / 10 or 3 * probe.total > allowance):
+            if shape.square and replace(case, shape=cube(side)) in self.known:
+                continue
+            # On a busy machine even a tiny call can take milliseconds, which says nothing about a larger one.
+            telling = corner.shape.flops >= cube(_FIRST_SIDE).flops or corner.nbytes > _TELLING_BYTES
+            hopeless = cost.total > 2 * allowance and probe.total > 4 * _TRUSTED_SECONDS and not probe.disturbed
+            if cost.total < allowance / 10 or (telling and (hopeless or 3 * probe.total > allowance)):
                 break
         return cost
 
@@ -64,7 +69,7 @@ class Probes:
 
     def _cost(self, case: Case) -> Cost:
         if case not in self.known:
-            start = perf_counter()
+            contention, start = Contention(), perf_counter()
             with prepared(case, self._timer.device.torch) as product:
                 self._timer.device.synchronize()
                 setup = perf_counter() - start
@@ -72,5 +77,5 @@ class Probes:
                 calls = self._timer.calls(product.multiply, 2)
                 if min(calls) < _TRUSTED_SECONDS:
                     calls += self._timer.calls(product.multiply, 2)
-            self.known[case] = Cost(setup, min(calls))
+            self.known[case] = Cost(setup, min(calls), self._timer.device.kind == "cpu" and contention.seen())
         return self.known[case]

@@ -1,10 +1,11 @@
 """Work through a plan within its time limit."""
 
+import math
 import statistics
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
-from time import perf_counter
+from time import perf_counter, sleep
 
 import torch
 
@@ -12,6 +13,7 @@ from tensorscope.core import units
 from tensorscope.core.bench.plan import Case, Plan, why_unsupported
 from tensorscope.core.bench.results import Result, Row, Run, Skipped
 from tensorscope.core.names import clip
+from tensorscope.engine.bench.contention import Contention
 from tensorscope.engine.bench.machine import describe
 from tensorscope.engine.bench.probes import Cost, Probes
 from tensorscope.engine.bench.products import memory_needed, prepared, tolerance
@@ -24,7 +26,8 @@ from tensorscope.protocol.bench import BenchProgress
 _USABLE_MEMORY = 0.8
 _SAMPLED_PART = 0.9
 _MOST_SHARES = 4
-_ADVICE = "raise the time limit, or time it alone"
+_RESTS_APART = 7
+_ADVICE = "raise the time limit"
 
 
 class Runner:
@@ -37,16 +40,29 @@ class Runner:
         self._start = perf_counter()
         self._deadline = self._start + plan.seconds
 
-    def run(self, progress: OnProgress) -> Run:
+    def run(self, progress: OnProgress, rest: float = 0.0) -> Run:
         cases = self._plan.cases(self._machine)
         refusals = [self._why_not(case) for case in cases]
         # A larger product gets more of the time, though far less than in proportion.
         weights = [0 if refusal else case.shape.flops**0.25 for case, refusal in zip(cases, refusals, strict=True)]
         run = Run(self._machine, date.today().isoformat(), len(cases))
-        progress(BenchProgress(run, 0, None))
+        rest, drawn = rest * self._machine.is_cpu, -math.inf
+
+        def report(index: int, case: Case | None) -> None:
+            nonlocal drawn
+            now = perf_counter()
+            fraction = max(sum(weights[:index]) / (sum(weights) or 1), (now - self._start) / self._plan.seconds)
+            ahead = weights[index] / (sum(weights[index:]) or 1) * (self._deadline - now)
+            draw = max(now - drawn, ahead) >= _RESTS_APART * rest
+            progress(BenchProgress(run, min(fraction, 1), case, draw))
+            if draw:
+                drawn = now
+                sleep(min(rest, self._plan.seconds / 50))
+
+        report(0, None)
         run = replace(run, transfers=measure_transfers(self._device, self._plan.seconds))
         for index, (case, refusal) in enumerate(zip(cases, refusals, strict=True)):
-            progress(BenchProgress(run, sum(weights[:index]) / (sum(weights) or 1), case))
+            report(index, case)
             row = Skipped(case, refusal) if refusal else self._attempt(case, weights[index] / sum(weights[index:]))
             if isinstance(row, Result) and not any((b.dtype, b.path) == (case.dtype, case.path) for b in run.baselines):
                 with suppress(RuntimeError):
@@ -91,12 +107,16 @@ class Runner:
                 return Skipped(case, f"wrong product: it is off by {units.percent(error)} from the same in float64")
             if perf_counter() + first > self._deadline:
                 return Skipped(case, f"too slow: the first call took {units.duration(first)}; {_ADVICE}")
+            contention = Contention()
             samples = self._timer.sample(product.multiply, first, until, self._deadline)
-        self._probes.known[case] = Cost(setup, min(samples))
-        return Result(case, statistics.median(samples), spread(samples), len(samples), first, error)
+            disturbed = self._machine.is_cpu and contention.seen()
+        self._probes.known[case] = Cost(setup, min(samples), disturbed)
+        return Result(case, statistics.median(samples), spread(samples), len(samples), first, error, disturbed)
 
 
 def _too_slow(cost: Cost) -> str:
+    if cost.disturbed:
+        return f"too slow while other programs use the CPU; wait for them, or {_ADVICE}"
     if cost.setup > cost.total / 2:
         return f"too slow: about {units.duration(cost.setup, 2)} to fill the operands; {_ADVICE}"
     return f"too slow: about {units.duration(cost.call, 2)} a call; {_ADVICE}"

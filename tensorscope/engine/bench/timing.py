@@ -10,7 +10,7 @@ from tensorscope.engine.devices import Device, Work
 
 FEWEST_SAMPLES, _ENOUGH_SAMPLES = 3, 10
 FLUSH_BYTES = 256 * 2**20
-_LONGEST_BATCH = 0.1
+_LONG_CALL, _LONGEST_BATCH, _SHORTEST_SPAN = 0.05, 0.1, 0.01
 _SHORTEST_HOST_SAMPLE = 50e-6
 _LONGEST_WARM_UP, _LONGEST_HOST_SPAN = 0.1, 2.0
 # Under a long load a GPU lowers its clock to stay within its power limit. These spans are do_bench's.
@@ -20,7 +20,7 @@ _GPU_WARM_UP, _GPU_SPAN = 0.025, 0.1
 class Timer:
     def __init__(self, device: Device) -> None:
         self.device = device
-        self._has_events = device.torch.type == "cuda"
+        self._has_events = device.kind in ("cuda", "rocm")
         nbytes = min(FLUSH_BYTES, device.free_memory() // 4) if self._has_events else 0
         self._scratch = torch.empty(nbytes // 4, dtype=torch.int32, device=device.torch)
 
@@ -30,13 +30,18 @@ class Timer:
 
     def sample(self, work: Work, first: float, until: float, deadline: float) -> list[float]:
         """Seconds per call. Goes past `until` only to get a few samples, and past `deadline` only to get one."""
-        each = self._warm_up(work, first, _GPU_WARM_UP if self._has_events else (until - perf_counter()) / 10)
+        # A long call has been warmed by its first run, unless that was long only because it loaded a library.
+        samples = self.calls(work, 1) if first > _LONG_CALL else []
+        if samples and samples[0] > first / 4:
+            each = samples[0]
+        else:
+            until = min(deadline, max(until, perf_counter() + _SHORTEST_SPAN))
+            samples, each = [], self._warm_up(work, _GPU_WARM_UP if self._has_events else (until - perf_counter()) / 10)
         longest = _GPU_SPAN if self._has_events else _LONGEST_HOST_SPAN
         until = min(until, perf_counter() + max(longest, _ENOUGH_SAMPLES * each))
         # Reading the host's clock would be a visible part of a call that takes a microsecond.
         repeats = max(1, int(_SHORTEST_HOST_SAMPLE / each)) if self.device.kind == "cpu" else 1
         block, pace = _repeated(work, repeats), each * repeats
-        samples: list[float] = []
         while True:
             start = perf_counter()
             if samples and start + pace > (until if len(samples) >= FEWEST_SAMPLES else deadline):
@@ -45,10 +50,8 @@ class Timer:
             samples += [seconds / repeats for seconds in self.calls(block, count)]
             pace = (perf_counter() - start) / count
 
-    def _warm_up(self, work: Work, first: float, span: float) -> float:
-        """Gives the least wall time of a call. A long one has been warmed enough by its first run."""
-        if first > _LONGEST_WARM_UP:
-            return first
+    def _warm_up(self, work: Work, span: float) -> float:
+        """Gives the least wall time of a call."""
         end, walls = perf_counter() + min(span, _LONGEST_WARM_UP), list[float]()
         while (start := perf_counter()) < end or not walls:
             self.calls(work, 1)

@@ -47,6 +47,10 @@ def short_name(gpu: Gpu) -> str:
     return gpu.name.removeprefix("RTX ").split()[0]
 
 
+def training_rating(gpu: Gpu) -> str:
+    return "bf16" if gpu.peak("bf16") else "fp16"
+
+
 def machine_text(machine: Machine) -> str:
     if machine.is_cpu:
         return f"{machine.name} (CPU, {units.plural(machine.threads, 'thread')})"

@@ -1,7 +1,5 @@
 """What a run will do, before it is started."""
 
-from collections import Counter
-
 from rich.console import Group
 from rich.table import Table
 from rich.text import Text
@@ -9,13 +7,14 @@ from rich.text import Text
 from tensorscope.core import units
 from tensorscope.core.bench.plan import Case, Machine, Plan
 from tensorscope.core.bench.shapes import PRESETS, Preset
+from tensorscope.core.formats import find_format
 from tensorscope.core.gpus import Gpu
-from tensorscope.render.bench.columns import aligned, machine_text, short_name, tagged
+from tensorscope.render.bench.columns import aligned, machine_text, short_name, tagged, tflops, training_rating
 from tensorscope.render.styles import KEY, MUTED, STRONG
 from tensorscope.render.text import plain
 
 _SUMMARY_LINES = 7
-_METHOD = "random operands, a warm-up, then the median of many calls"
+_METHOD = "random operands and a warm-up; FLOP/s = 2·m·k·n ÷ the median time"
 
 
 def plan_summary(plan: Plan, machine: Machine | None, against: Gpu, width: int, height: int) -> Group:
@@ -26,9 +25,11 @@ def plan_summary(plan: Plan, machine: Machine | None, against: Gpu, width: int, 
     grid.add_column()
     grid.add_row("device", _device(plan, machine))
     grid.add_row("shapes", _shapes(plan, cases))
-    grid.add_row("dtypes", Text("  ").join(map(tagged, Counter(case.series for case in cases))) or "…")
+    grid.add_row("dtypes", Text("  ").join(map(tagged, dict.fromkeys(case.series for case in cases))) or "…")
     grid.add_row("method", _METHOD)
-    grid.add_row("gives", f"FLOP/s = 2·m·k·n ÷ time, and MFU = FLOP/s ÷ the {short_name(against)}'s dense peak")
+    rating = training_rating(against)
+    peak = tflops(against.dense_tflops[rating] * 1e12)
+    grid.add_row("MFU", f"FLOP/s ÷ the {short_name(against)}'s dense peak for the dtype: {peak} in {rating}")
     grid.add_row("presets", _presets(plan))
     room = height - _SUMMARY_LINES - 1
     return Group(grid, Text(), *_work(cases, against, room)) if cases and room >= 2 and width >= 70 else Group(grid)
@@ -58,11 +59,11 @@ def _shapes(plan: Plan, cases: list[Case]) -> str:
 
 def _work(cases: list[Case], against: Gpu, room: int) -> list[Text]:
     """The largest shapes, with the least time that the reference GPU could take."""
-    dtype, rating = ("bfloat16", "bf16") if against.peak("bf16") else ("float16", "fp16")
+    rating = training_rating(against)
     peak, bandwidth = against.dense_tflops[rating] * 1e12, against.bandwidth_gb_s * 1e9
     table = [("M×K×N", "2·m·k·n", f"{rating} traffic", "FLOPs a byte", f"{short_name(against)} at best", "")]
     for shape in list(dict.fromkeys(case.shape for case in cases))[-room:]:
-        case = Case(shape, dtype)
+        case = Case(shape, find_format(rating).name)
         least = units.duration(max(shape.flops / peak, case.nbytes / bandwidth))
         work = units.flops(shape.flops), units.size(case.nbytes), units.figures(case.intensity)
         table.append((str(shape), *work, least, shape.label))

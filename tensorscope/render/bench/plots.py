@@ -11,7 +11,7 @@ from tensorscope.core.bench.published import published_for
 from tensorscope.core.bench.results import Result, Run
 from tensorscope.core.bench.roofline import Roof, own_roof
 from tensorscope.core.gpus import Gpu
-from tensorscope.render.bench.columns import marker_of, prefixed, short_name, style_of
+from tensorscope.render.bench.columns import marker_of, prefixed, short_name, style_of, training_rating
 from tensorscope.render.plot import Axis, Point, Series, plot
 from tensorscope.render.styles import MUTED, STRONG
 
@@ -61,7 +61,7 @@ def roofline_plot(run: Run | None, selected: Result | None, against: Gpu, width:
         corners = (low, min(max(roof.ridge, low), high), high)
         return Series(name, [(x, roof.at(x)) for x in corners], marker="", style=style)
 
-    ratings = [selected.case.rating] if selected else ["fp32", "bf16" if against.peak("bf16") else "fp16"]
+    ratings = [selected.case.rating] if selected else ["fp32", training_rating(against)]
     roofs = [
         outline(f"{short_name(against)} {rating}", Roof(peak, against.bandwidth_gb_s * 1e9), style_of(rating))
         for rating in ratings

@@ -25,9 +25,11 @@ def provenance(run: Run) -> str:
 
 def outcome(run: Run) -> Text:
     skipped = len(run.rows) - len(run.results)
-    timed = f"{units.plural(len(run.results), 'product')} timed in {units.duration(run.elapsed, 2)}"
+    timed = f"{len(run.results)} timed in {units.duration(run.elapsed, 2)}"
     stopped = Text(f"Stopped after {len(run.rows)} of {run.planned}", CAUTION) if len(run.rows) < run.planned else ""
-    return dotted([stopped, timed, f"{skipped} skipped" * bool(skipped)])
+    disturbed = sum(result.disturbed for result in run.results)
+    busy = Text(f"{disturbed} slowed by other programs", CAUTION) if disturbed else ""
+    return dotted([stopped, timed, f"{skipped} skipped" * bool(skipped), busy])
 
 
 def report(run: Run, against: Gpu, width: int) -> Group:

@@ -25,11 +25,12 @@ def explain(row: Row, run: Run, against: Gpu) -> list[tuple[int, Text]]:
     """Paragraphs in reading order, each with its rank: where room is short, the highest ranks are left out."""
     if isinstance(row, Skipped):
         ranked = [(0, Text.assemble(("Skipped", CAUTION), plain(f", {row.reason}."))), (1, _at_peak(row.case, against))]
-        return [*ranked, (2, _published(row.case, against))]
+        return [(rank, text) for rank, text in (*ranked, (2, _published(row.case, against))) if text]
     ranked = [
         (2, _arithmetic(row)),
-        (1, mfu_sentence(row, run, against)),
-        (0, verdict(row, run)),
+        (1, _mfu(row, run.gpu, own=True) if run.gpu else Text()),
+        (1, _mfu(row, against, own=False) if run.gpu != against else Text()),
+        (0, _verdict(row, run)),
         (3, _caveat(row, run)),
         (4, _published(row.case, against)),
         (5, _sparse(row.case, against)),
@@ -43,23 +44,19 @@ def _arithmetic(result: Result) -> Text:
         f"2·m·k·n = {units.flops(result.case.shape.flops)} in {units.duration(result.seconds)} → ",
         (units.flop_rate(result.flop_per_s), STRONG),
     )
-    return dotted([rate, Text(f"first call {units.duration(result.first_seconds)}", MUTED)])
+    calls = f"{units.plural(result.samples, 'call')}, first {units.duration(result.first_seconds, 2)}"
+    return dotted([rate, Text(calls, MUTED)])
 
 
-def mfu_sentence(result: Result, run: Run, against: Gpu) -> Text:
-    rating, line = result.case.rating, Text()
-    for gpu in (run.gpu, against) if run.gpu and run.gpu != against else (against,):
-        whose = f"this {gpu.name}" if gpu == run.gpu else f"the {gpu.name}"
-        if peak := gpu.peak(rating):
-            line.append(f"MFU {mfu_text(result.mfu(gpu))}", STRONG)
-            line.append(f" of {whose}'s dense {rating} peak, {tflops(peak)}. ")
-        else:
-            line.append(f"No MFU for {whose}, which has no {rating} rating. ")
-    line.rstrip()
-    return line
+def _mfu(result: Result, gpu: Gpu, own: bool) -> Text:
+    rating, whose = result.case.rating, f"{'this' if own else 'the'} {gpu.name}"
+    if (peak := gpu.peak(rating)) is None:
+        return Text(f"No MFU for {whose}, which has no {rating} rating.")
+    mfu = f"MFU {mfu_text(result.mfu(gpu))}"
+    return Text.assemble((mfu, STRONG), f" of {whose}'s dense {rating} peak, {tflops(peak)}.")
 
 
-def verdict(result: Result, run: Run) -> Text:
+def _verdict(result: Result, run: Run) -> Text:
     case, roof = result.case, own_roof(run, result)
     if roof is None:
         return Text("What bounds it is unknown: the run has no measure of this device's roof.", MUTED)
@@ -108,10 +105,12 @@ def _sparse(case: Case, against: Gpu) -> Text:
 
 def _caveat(result: Result, run: Run) -> Text:
     case, roof = result.case, own_roof(run, result)
+    if result.disturbed:
+        return Text("Other programs took the CPU meanwhile; run it again when they are done.", CAUTION)
     if (result.mfu(run.gpu) or 0) > 1:
         note = "Over 100 % is real: a card can boost above the clock that its rating assumes."
     elif result.spread > _WIDE_SPREAD:
-        note = "The spread is wide, so other programs were probably using the device."
+        note = "The spread is wide, so take this figure as a rough one."
     elif roof and roof.bound(case) == "memory" and result.flop_per_s > roof.at(case.intensity):
         note = "It beats the copy: it mostly reads, and small operands may stay in a cache."
     elif case.path == TUNED:

@@ -8,7 +8,7 @@ from tensorscope.core.bench.results import Run
 from tensorscope.protocol.bench import BenchProgress
 from tensorscope.render.bars import bar
 from tensorscope.render.bench.report import outcome
-from tensorscope.render.styles import CAUTION, KEY, MUTED
+from tensorscope.render.styles import CAUTION, KEY, MUTED, STRONG
 from tensorscope.render.text import dotted
 
 
@@ -28,5 +28,5 @@ def ready_line(plan: Plan, machine: Machine | None) -> Text:
 
 def finished_line(run: Run) -> Text:
     if run.recorded:
-        return dotted([Text("Recorded, not measured just now", f"bold {CAUTION}"), outcome(run)])
-    return dotted([outcome(run), "on the CPU, not on a GPU" * run.machine.is_cpu])
+        return dotted([Text("Recorded run", f"bold {CAUTION}"), outcome(run)])
+    return dotted([Text("Measured on the CPU" if run.machine.is_cpu else "Measured", STRONG), outcome(run)])

@@ -18,6 +18,7 @@ from tensorscope.render.text import plain, printable
 _SHORTEST_BAR, _LONGEST_BAR = 9, 40
 _LOG_BELOW = 0.05
 _DECADES = 6
+_BUSY = "busy"
 _REPEATED = 3
 
 
@@ -73,7 +74,9 @@ class ResultTable:
             lead = aligned(cells, self._widths, self._aligns, self._gap)
             reason = row.reason.partition(";")[0]
             return Text.assemble(lead, " " * self._gap, ("skipped", CAUTION), plain(f", {reason}", MUTED))
-        cells += [Text(column.cell(row), column.style) for column in self._columns]
+        for column in self._columns:
+            text = column.cell(row)
+            cells.append(Text(text, CAUTION if text == _BUSY else column.style))
         return aligned([*cells, self._bar(row)], self._widths, self._aligns, self._gap)
 
     def _lead_cells(self, case: Case) -> list[Text]:
@@ -98,6 +101,12 @@ class ResultTable:
         return bar(fraction, self._bar_width, style_of(result.case.series))
 
 
+def _spread(result: Result) -> str:
+    if result.disturbed:
+        return _BUSY
+    return f"±{result.spread * 100:.{int(result.spread < 0.0995)}f} %" if result.spread < 0.995 else ">99 %"
+
+
 def _columns(run: Run, against: Gpu, shapes: bool) -> list[_Column]:
     def peak(result: Result) -> str:
         rated = against.peak(result.case.rating)
@@ -105,7 +114,7 @@ def _columns(run: Run, against: Gpu, shapes: bool) -> list[_Column]:
 
     columns = [
         _Column("median", lambda result: units.duration(result.seconds)),
-        _Column("spread", lambda result: f"±{result.spread * 100:.{int(result.spread < 0.0995)}f} %", MUTED, 5),
+        _Column("spread", _spread, MUTED, 5),
         _Column("calls", lambda result: f"{result.samples:,}", MUTED, 4),
         _Column("first", lambda result: units.duration(result.first_seconds, 2), MUTED, 3),
         _Column("FLOP/s", lambda result: prefixed(result.flop_per_s)),

@@ -77,6 +77,7 @@ class Board(Widget):
         self._roofline.caption("Roofline: FLOP/s against FLOPs a byte", roofline_caption(self.run, self.against))
         if self.run:
             self.rows.caption(provenance(self.run), memory_text(self.run))
+            self._rates.caption("FLOP/s against size", "" if self.rows.display else provenance(self.run))
         if self.run and self.selected:
             self._detail.caption(row_title(self.selected.case), f"row {self.rows.index + 1} of {self.rows.count}")
         for canvas in (self._planned, self._reference, self._rates, self._roofline, self._detail):
@@ -99,7 +100,7 @@ class Board(Widget):
         self._plots.display = self._rates.display or self._roofline.display
         self._plots.styles.height = "1fr" if not overview else height * (42 if self.run or beside else 36) // 100
         self._detail.display = bool(self.selected) and height > 9 + 6 * (self.view == "reference")
-        self._detail.styles.height = 2 + (2 if height < _SHORT - 1 else 5 if overview or tall else 3)
+        self._detail.styles.height = 2 + (2 + overview if height < _SHORT else 5 if overview or tall else 3)
 
     def _heading(self, width: int) -> list[Text]:
         self._table = ResultTable(self.run, self.against, width - 1) if self.run else None
@@ -132,9 +133,9 @@ class Board(Widget):
         if not (self.run and self.selected):
             return []
         ranked = explain(self.selected, self.run, self.against)
-        wrapped = {rank: list(text.wrap(self.app.console, width)) for rank, text in ranked}
-        kept: set[int] = set()
-        for rank in sorted(wrapped):
-            if not kept or sum(len(wrapped[one]) for one in (*kept, rank)) <= height:
-                kept.add(rank)
-        return [line for rank, lines in wrapped.items() if rank in kept for line in lines]
+        wrapped = [text.wrap(self.app.console, width) for _, text in ranked]
+        kept: list[int] = []
+        for place in sorted(range(len(ranked)), key=lambda place: ranked[place][0]):
+            if not kept or sum(len(wrapped[one]) for one in (*kept, place)) <= height:
+                kept.append(place)
+        return [line for place in sorted(kept) for line in wrapped[place]]

@@ -24,7 +24,7 @@ HINTS = {
 
 class PlanForm(Widget):
     DEFAULT_CSS = """
-    PlanForm { layout: grid; grid-size: 3; grid-columns: 1fr 1fr 27; grid-gutter: 0 2; height: 2; padding: 0 1; }
+    PlanForm { layout: grid; grid-size: 3; grid-columns: 5fr 5fr 6fr; grid-gutter: 0 2; height: 2; padding: 0 1; }
     PlanForm Field > .label { width: 8; }
     PlanForm.wide { grid-size: 6; grid-columns: 1fr 1fr 19 14 12 26; grid-gutter: 0 1; height: 1; }
     PlanForm.wide Field > .label { width: auto; }

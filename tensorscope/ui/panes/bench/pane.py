@@ -11,7 +11,7 @@ from textual.widgets import Input
 
 from tensorscope.core.bench.plan import Plan
 from tensorscope.core.bench.results import Result, Run, find_row
-from tensorscope.core.errors import InputError, Interrupted
+from tensorscope.core.errors import InputError
 from tensorscope.core.names import pick, pick_word
 from tensorscope.core.textfiles import as_path
 from tensorscope.protocol.bench import BenchProgress, DescribeDevice, RunBench
@@ -30,6 +30,7 @@ from tensorscope.ui.widgets.form import Field
 _ANSWERS = {**dict.fromkeys(("yes", "true", "on", "1"), True), **dict.fromkeys(("no", "false", "off", "0"), False)}
 _ONE_LINE_FORM, _SHORT = 118, 20
 _FAR = 10**9
+_TIME_TO_DRAW = 0.05
 
 
 class BenchPane(Pane, can_focus=True):
@@ -44,7 +45,7 @@ class BenchPane(Pane, can_focus=True):
         Binding("r,enter", "start", "run", tooltip="time the products of the plan"),
         Binding("v", "view", "view", tooltip="next view: table, rates, roofline, reference"),
         Binding("p", "preset", "preset", tooltip="next preset: square, lecture, transformer, odd"),
-        Binding("e", "edit", "edit", tooltip="edit the plan; tab moves on, enter runs, escape leaves"),
+        Binding("e", "edit", "edit", tooltip="edit the plan; tab moves on, enter runs, escape leaves", priority=True),
         Binding("b", "budget", "budget", tooltip="send the selected row's MFU to Budget"),
         Binding("ctrl+s", "save", "save", tooltip="save the results as JSON"),
         Binding("ctrl+o", "open", "open", tooltip="open saved results"),
@@ -55,6 +56,8 @@ class BenchPane(Pane, can_focus=True):
         Binding("home", f"move({-_FAR})", show=False),
         Binding("end", f"move({_FAR})", show=False),
         Binding("escape", "leave", show=False),
+        # Priority moves the focus before the next key of a burst is routed.
+        Binding("tab", "app.focus_next", show=False, priority=True),
     ]
     DEFAULT_CSS = "BenchPane > #status { height: 1; padding: 0 1; }"
 
@@ -123,8 +126,7 @@ class BenchPane(Pane, can_focus=True):
     def action_cancel(self) -> None:
         """The app interrupts the engine. This also covers a run that still waits for its turn."""
         self.workers.cancel_group(self, "run")
-        self._job = None
-        self._redraw(self._fastest_index())
+        self._end_job(None)
 
     def action_view(self) -> None:
         self._board.view = VIEWS[(VIEWS.index(self._board.view) + 1) % len(VIEWS)]
@@ -136,7 +138,7 @@ class BenchPane(Pane, can_focus=True):
 
     def action_edit(self) -> None:
         self._form.display = True
-        self._form.fields["shape"].editor.focus()
+        self.screen.set_focus(self._form.fields["shape"].editor)
 
     def action_leave(self) -> None:
         self.focus()
@@ -183,12 +185,11 @@ class BenchPane(Pane, can_focus=True):
         except InputError as error:
             board.plan, self._plan_fault = None, str(error)
         if board.plan and board.plan.device != self._described:
-            board.machine, self._device_fault = None, ""
+            board.machine, self._described, self._device_fault = None, None, ""
             self.attempt(partial(self._describe, board.plan.device), newest_of="describe")
         self._redraw()
 
     async def _describe(self, device: str) -> None:
-        self._described = None
         try:
             self._board.machine = await self.shared.jobs.ask(DescribeDevice(device))
         except InputError as error:
@@ -209,19 +210,25 @@ class BenchPane(Pane, can_focus=True):
     async def _measure(self, plan: Plan, job: object, row: str | None) -> None:
         def note(update: BenchProgress) -> None:
             if self._job is job:
-                self._update, self._run_plan, self._board.run = update, plan, update.run
-                self._redraw(len(update.run.rows) - 1 if self._following else None)
+                self._update, self._run_plan = update, plan
+                if update.draw:
+                    self._board.run = update.run
+                    self._redraw(len(update.run.rows) - 1 if self._following else None)
 
+        run = None
         try:
-            self._board.run = await self.shared.jobs.ask(RunBench(plan), note)
-        except Interrupted:
-            return
+            run = await self.shared.jobs.ask(RunBench(plan, _TIME_TO_DRAW), note)
         finally:
             if self._job is job:
-                self._job = None
-                self._redraw(self._fastest_index())
+                self._end_job(run)
         if row is not None:
             self._redraw(find_row(self._board.run, row))
+
+    def _end_job(self, run: Run | None) -> None:
+        """A run that was cut short keeps the rows of its last update."""
+        self._board.run = run or (self._update.run if self._update else self._board.run)
+        self._job = None
+        self._redraw(self._fastest_index())
 
     def _show_recorded(self, run: Run) -> None:
         if self._job is not None:
@@ -255,5 +262,7 @@ class BenchPane(Pane, can_focus=True):
             return [Text(hint, MUTED)]
         if board.run and board.plan == self._run_plan:
             return [finished_line(board.run)]
-        lead = "The results below are of an earlier plan" if board.run else "Nothing has run yet"
+        lead = "Nothing has run yet"
+        if board.run:
+            lead = "Below is a recorded run" if board.run.recorded else "Below is an earlier plan's run"
         return [dotted([lead, ready_line(board.plan, board.machine)])] if board.plan else []

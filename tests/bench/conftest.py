@@ -1,0 +1,22 @@
+import pytest
+import torch
+
+from tensorscope.engine.bench import runner, timing
+from tensorscope.engine.bench.transfers import measure_transfers
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """On a busy machine, threads that wait for each other make a tiny product take milliseconds."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
+def brief(monkeypatch):
+    """Short samples and small buffers, so that a test can give a limit that no busy machine reaches."""
+    for span in ("_LONGEST_HOST_SPAN", "_LONGEST_WARM_UP", "_GPU_SPAN", "_GPU_WARM_UP"):
+        monkeypatch.setattr(timing, span, 0.002)
+    monkeypatch.setattr(runner, "measure_transfers", lambda device, seconds: measure_transfers(device, 0))

@@ -1,0 +1,139 @@
+import asyncio
+import json
+
+import pytest
+
+from tensorscope.core.errors import InputError
+from tensorscope.core.gpus import find_gpu
+from tensorscope.launch.client import EngineClient
+from tensorscope.protocol.bench import DescribeDevice, RunBench
+from tensorscope.protocol.bench_file import load_run
+from tensorscope.render.bench.sentences import budget_handover
+from tests.bench.samples import A100, CPU, RECORDED, made_up
+from tests.harness import SIZES, InlineEngine, running, synchronous
+
+LOADED = {"load": str(RECORDED)}
+QUICK = {"device": "cpu", "shape": "16 32", "dtype": "fp64", "seconds": "60"}
+pytestmark = pytest.mark.usefixtures("brief")
+
+
+class Noting(InlineEngine):
+    def __init__(self):
+        super().__init__()
+        self.asked = []
+
+    async def ask(self, request, on_progress=None):
+        self.asked.append(type(request))
+        return await super().ask(request, on_progress)
+
+
+@pytest.mark.parametrize("size", SIZES)
+@synchronous
+async def test_a_recorded_run(size, assert_snapshot):
+    async with running(size, pane="bench", settings=LOADED) as ui:
+        assert "Recorded run" in ui.text
+        assert_snapshot(f"bench/{size[0]}x{size[1]}.svg", ui.svg)
+
+
+@synchronous
+async def test_nothing_runs_until_asked_and_then_only_on_the_job_engine():
+    engine, jobs = Noting(), Noting()
+    async with running(engine=engine, jobs=jobs, pane="bench", settings=QUICK) as ui:
+        for words in ("r times 2 products", "(CPU,", "989.4 TFLOP/s", "not measured here", "sparse rating"):
+            assert words in ui.text
+        assert set(jobs.asked) == {DescribeDevice}
+        await ui.press("r")
+        assert "Measured on" in ui.text and "on the CPU" in ui.text and "of the H100 SXM's dense fp64 peak" in ui.text
+        assert RunBench in jobs.asked and RunBench not in engine.asked
+        await ui.press("p")
+        assert "earlier plan" in ui.text and "Measured on" in ui.text
+
+
+@synchronous
+async def test_bad_fields_say_why_and_keep_the_results():
+    async with running(pane="bench", settings=LOADED) as ui:
+        await ui.press("e", "4x4", "enter")
+        assert "shape: cannot read '4x4'" in ui.text
+        await ui.press("x4", "tab", "tab", "tab", "tpu", "enter")
+        assert "unknown device 'tpu'" in ui.text and "Recorded 20" in ui.text
+
+
+@synchronous
+async def test_settings_are_checked_before_any_is_applied():
+    async with running(pane="bench", settings=LOADED) as ui:
+        before = ui.text
+        for bad in ({"view": "pie"}, {"dtype": "fp33"}, {"against": "h1000"}, {"run": "maybe"}, {"load": "nowhere"}):
+            with pytest.raises(InputError):
+                await ui.app.pane.configure({"shape": "8"} | bad)
+        await ui.settle()
+        assert ui.text == before
+
+
+@synchronous
+async def test_the_selection_moves_in_every_view_and_any_gpu_can_be_the_reference():
+    settings = LOADED | {"row": "fp32 512x512x512", "against": "a100"}
+    async with running(pane="bench", settings=settings) as ui:
+        assert "A100 MFU" in ui.text and "dense fp32 peak, 19.5 TFLOP/s" in ui.text and "Bound by compute" in ui.text
+        await ui.press("v", "down")
+        assert "FLOP/s against size" in ui.text and "(512 × 512) in fp32 oneDNN" in ui.text
+        await ui.press("v")
+        assert "A100 fp32" in ui.text and "GB/s measured" in ui.text
+        await ui.press("v")
+        assert "271.2" in ui.text and "not measured here" in ui.text
+
+
+@synchronous
+async def test_every_view_makes_its_point_at_any_size():
+    async with running((60, 18), pane="bench", settings=LOADED) as ui:
+        for size in ((60, 18), (80, 18), (200, 50)):
+            await ui.pilot.resize_terminal(*size)
+            await ui.settle()
+            for words in ("MFU", "FLOP/s against size", "Roofline", "dense peak"):
+                assert words in ui.text
+                await ui.press("v")
+        await ui.pilot.resize_terminal(3, 2)
+        await ui.press("v")
+
+
+@synchronous
+async def test_results_are_saved_and_opened(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    async with running(pane="bench", settings=QUICK | {"run": "yes", "row": "2"}) as ui:
+        assert "row 2 of 2" in ui.text
+        await ui.press("ctrl+s", "enter")
+        assert json.loads((tmp_path / "bench.json").read_text())["planned"] == 2
+        await ui.press("ctrl+o", "none", "enter")
+        assert "cannot read none" in ui.text and "Measured on" in ui.text
+        await ui.press("ctrl+o", "bench.json", "enter")
+        assert "Recorded run" in ui.text
+
+
+@synchronous
+async def test_ctrl_c_keeps_the_rows_so_far():
+    settings = {"device": "cpu", "shape": "8..4096", "dtype": "tf32 fp64", "seconds": "600"}
+    async with running(jobs=EngineClient(patience=0.5), pane="bench", settings=settings) as ui:
+        await ui.pilot.press("r")
+        async with asyncio.timeout(60):
+            while "fp64 peak" not in ui.text:
+                await asyncio.sleep(0.05)
+        await ui.press("ctrl+c")
+        assert "Stopped after" in ui.text and "fp64" in ui.text and "^c stops" not in ui.text
+
+
+@synchronous
+async def test_b_sends_the_mfu_to_budget():
+    mfu = load_run(RECORDED).fastest.mfu(find_gpu("h100"))
+    async with running((120, 40), pane="bench", settings=LOADED) as ui:
+        await ui.press("b")
+        assert "[Budget]" in ui.text and f"{mfu:.3g}" in ui.text
+
+
+def test_an_mfu_goes_to_budget_with_the_gpu_that_it_is_of():
+    def handover(machine, rate):
+        run = made_up(machine, (1000, 1000, 1000, 2e9 / rate))
+        return budget_handover(run.results[0], run, find_gpu("h100"))
+
+    assert handover(A100, 156e12)[0] == {"mfu": "0.5", "gpu": "A100 SXM 80GB"}
+    assert handover(A100, 330e12)[0]["mfu"] == "1"
+    settings, caution = handover(CPU, 989.4e9)
+    assert settings == {"mfu": "0.001", "gpu": "H100 SXM"} and "this CPU" in caution
