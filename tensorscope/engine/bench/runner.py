@@ -90,13 +90,13 @@ class Runner:
             cost = self._probes.estimate(case, allowance)
             if cost.total > min(allowance, self._deadline - perf_counter()):
                 return Skipped(case, _too_slow(cost))
-            return self._measure(case, until=start + _SAMPLED_PART * share)
+            return self._measure(case, cost, until=start + _SAMPLED_PART * share)
         except torch.OutOfMemoryError:
             return Skipped(case, "too large: the device ran out of memory")
         except RuntimeError as error:
             return Skipped(case, "torch refused it: " + clip(str(error).strip().partition("\n")[0], 160))
 
-    def _measure(self, case: Case, until: float) -> Row:
+    def _measure(self, case: Case, estimate: Cost, until: float) -> Row:
         start = perf_counter()
         with prepared(case, self._device.torch) as product:
             self._device.synchronize()
@@ -105,7 +105,8 @@ class Runner:
             error = product.error_of(outputs.pop())
             if not error <= tolerance(case):
                 return Skipped(case, f"wrong product: it is off by {units.percent(error)} from the same in float64")
-            if perf_counter() + first > self._deadline:
+            # A product too small to need an estimate has a slow first call only because a library loads.
+            if estimate.call and perf_counter() + first > self._deadline:
                 return Skipped(case, f"too slow: the first call took {units.duration(first)}; {_ADVICE}")
             contention = Contention()
             samples = self._timer.sample(product.multiply, first, until, self._deadline)
