@@ -30,7 +30,7 @@ class Observer(DispatchMode):
     supports_higher_order_operators = True
 
     def __init_subclass__(cls) -> None:
-        super().__init_subclass__()  # type: ignore[no-untyped-call]
+        super().__init_subclass__()
         # Between two compiled graphs, torch.compile would try to compile the mode itself.
         frames = _C._dynamo.eval_frame
         never = frames._FrameExecStrategy(frames._FrameAction.SKIP, frames._FrameAction.SKIP)

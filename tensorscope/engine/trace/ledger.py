@@ -37,7 +37,9 @@ class Ledger:
         self._warned[line, kind, message] += 1
 
     def copies(self) -> tuple[LineCopies, ...]:
-        rows = [_row(line, backward, list(totals.values())) for (line, backward), totals in self._totals.items()]
+        # Ctrl+c in the middle of `add` can leave an entry that is still empty.
+        filled = {key: [total for total in totals.values() if total.nbytes] for key, totals in self._totals.items()}
+        rows = [_row(line, backward, totals) for (line, backward), totals in filled.items() if totals]
         return tuple(sorted(rows, key=lambda row: (-row.bytes, row.file, row.line, row.backward)))
 
     def warnings(self) -> tuple[LineWarning, ...]:
