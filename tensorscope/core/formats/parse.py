@@ -27,7 +27,7 @@ _DECIMAL = re.compile(r"((?:[1-9]\d{0,2}(?:,\d{3})+|\d+(?:_\d+)*)(?:\.\d*)?|\.\d
 _POWER = re.compile(r"(2|10) ?(?:\^|\*\*) ?([+-]?\d+)", re.ASCII)
 _HEX_FLOAT = re.compile(r"0x([\da-f]+)(?:\.([\da-f]*))?p([+-]?\d+)", re.ASCII)
 _BITS = re.compile(r"0x[\da-f]+|0b[01]+", re.ASCII)
-_SECOND_SIGN = re.compile(r"(?<=[^ep^*/ ]) ?(?=[+-])")
+_SECOND_SIGN = re.compile(r"(?<=[^p^*/ ])(?<![\d.]e) ?(?=[+-])")
 
 
 def parse_element(fmt: Format, text: str) -> Element:

@@ -4,6 +4,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import torch
@@ -21,6 +22,18 @@ _FLOAT64_BIAS = 1023
 _FAILURES = (Unreadable, RuntimeError, TypeError, ValueError)
 
 
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """A chunk is too small to share out: on a busy machine, threads that wait for each other were 10 times slower."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+
+
+@_one_thread()
 def measure(
     tensors: Mapping[str, Array], targets: Sequence[RealFormat], progress: OnProgress, most_values: int | None = None
 ) -> CastReport:

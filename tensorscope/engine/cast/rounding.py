@@ -59,4 +59,7 @@ def _whole(values: torch.Tensor, fmt: IntFormat, quantizing: bool) -> torch.Tens
     # torch's own cast is undefined out of range, so its result would depend on the CPU.
     whole = values.trunc()
     inside = (whole >= fmt.min) & (whole <= float(fmt.max))
-    return whole if inside.all() else torch.where(inside, whole, (whole - fmt.min) % 2.0**fmt.bits + fmt.min)
+    if inside.all():
+        return whole
+    wrapped = whole % 2.0**fmt.bits
+    return torch.where(inside, whole, torch.where(wrapped > float(fmt.max), wrapped - 2.0**fmt.bits, wrapped))

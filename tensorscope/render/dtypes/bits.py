@@ -76,6 +76,10 @@ class BitRows:
                 return row, bit
         return None
 
+    def shift_to_show(self, bit: int, width: int) -> int:
+        """How many columns to drop on the left, where even the tightest row is too wide."""
+        return max(0, self._starts()[bit] + 2 - width) if self._starts()[0] >= width else 0
+
     def rows(self, cursor: int | None) -> list[Text]:
         lines, starts = [], self._starts()
         for place, (tag, part) in enumerate(zip(self._tags, self._element.parts, strict=True)):

@@ -33,7 +33,13 @@ def elsewhere(
     bits_room = min(66, width - digits - (60 if wide else 31))
     exponent_room = max((fmt.exponent_bits for fmt in formats if isinstance(fmt, FloatFormat)), default=0)
     exponent_room = exponent_room if wide else min(exponent_room, FLOAT32.exponent_bits)
-    titles = ["", "bits".ljust(bits_room), "stored".ljust(digits + (not wide)), "error".ljust(18 * wide), "torch"]
+    titles = [
+        "",
+        "bits".ljust(bits_room),
+        "stored".ljust(digits + (not wide)),
+        "error".ljust(18 * wide),
+        "torch, if different",
+    ]
     rows: list[list[Cell]] = [[muted(title) for title in titles]]
     for fmt in formats:
         stored = Stored.from_number(fmt, number)
@@ -55,9 +61,8 @@ def _error(stored: Stored) -> Text:
 
 
 def _by_torch(stored: Stored, stores: Stores | None, wide: bool) -> Text:
-    if stores is None or stored.fmt.name not in stores:
-        return muted("no cast" if wide and stores else "")
-    value = stores[stored.fmt.name]
-    if not (why := why_torch_differs(stored, value)):
-        return muted("same" if wide else "")
+    """Only differences, so that the column stays still while torch is asked again."""
+    value = (stores or {}).get(stored.fmt.name)
+    if value is None or not (why := why_torch_differs(stored, value)):
+        return Text()
     return Text.assemble((f"{fitted(value, 9)}: {why.brief}" if wide else f" torch {fitted(value, 9)}", CAUTION))

@@ -105,6 +105,8 @@ def _differs(stored: Stored, stores: Stores) -> Why | None:
 
 
 def _by_torch(stored: Stored, stores: Stores | None, subject: str = "torch ") -> Text:
+    if stored.outcome is Outcome.EXACT and not (stores and _differs(stored, stores)):
+        return muted(f"{subject}has nothing to round")
     if stores is None:
         return Text()
     if stored.fmt.name not in stores:
@@ -124,6 +126,8 @@ def neighbours(stored: Stored, room: int) -> Text:
     below, above = (stored.neighbour(direction) for direction in (-1, 1))
     wraps = any(side and side.outcome is Outcome.WRAPPED for side in (below, above))
     left, right = (fitted(side.value, max(each, 8)) if side else "nothing" for side in (below, above))
+    if left == right and spacing:
+        return Text(spacing)
     spare = min(41, room - len(left + right + spacing) - 5)
     between = Text("and")
     if below and above and spare >= 9 and not wraps and codec.is_finite(below.value) and codec.is_finite(above.value):

@@ -21,6 +21,7 @@ _TITLES = ("zeroed", "subnormal", "overflow", "error")
 _WIDTHS = (8, 10, 9, 10)
 _ROOMY = 104
 _NEARBY_POWERS = 16
+_RUINOUS = 0.1
 
 
 class LossColumns:
@@ -62,10 +63,13 @@ def _cells(loss: Loss) -> list[tuple[str, str]]:
     counts = ((loss.zeroed, BAD), (loss.subnormal, CAUTION), (loss.overflowed, BAD))
     cells = [(count(amount), style if amount else MUTED) for amount, style in counts]
     error = loss.relative_error
-    text = "inf" if math.isinf(error) else percent(error, 3 if 1e-3 <= error < 1e3 else 2 if 1e-5 <= error < 1e3 else 1)
-    if error >= 1e3 and math.isfinite(error):
-        text = f"{rough(error, 1)}×"
-    return [*cells, (text, BAD if error >= 0.1 else "") if error else ("0", MUTED)]
+    return [*cells, (_error_text(error), BAD if error >= _RUINOUS else "" if error else MUTED)]
+
+
+def _error_text(error: float) -> str:
+    if error in (0, math.inf):
+        return f"{error:g}"
+    return f"{rough(error, 2)}×" if error >= 10 else percent(error, 3 if error >= 1e-3 else 2 if error >= 1e-5 else 1)
 
 
 def tensor_table(survey: Survey, formats: Sequence[RealFormat], current: RealFormat | None, width: int) -> list[Text]:
@@ -122,7 +126,7 @@ def histogram(survey: Survey, fmt: RealFormat, width: int, height: int) -> list[
     ]
     axis = LogAxis(range(min(powers) - 2, max(powers) + 3), max(10, width - 11))
     spans = [axis.powers_in(column) for column in range(axis.width)]
-    amounts = [sum(survey.magnitudes.get(power, 0) for power in span) for span in spans]
+    amounts = [max(survey.magnitudes.get(power, 0) for power in span) for span in spans]
     # Half of the smallest float still rounds up to it.
     floor = lowest - (limits.smallest_normal is not None)
     band = [

@@ -66,8 +66,10 @@ def stall_picture(run: Run, width: int) -> list[Text]:
 
 
 def sum_chart(task: Sum, run: Run, width: int, height: int) -> list[Text]:
-    additions = sorted({task.times * place // (2 * width) for place in range(2 * width + 1)})
-    exact = [(float(done), codec.as_float(task.exact_after(done))) for done in (0, task.times)]
+    """Stops soon after a stall, which a longer axis would squeeze into the corner."""
+    last = min(task.times, 4 * run.additions or task.times)
+    additions = sorted({last * place // (2 * width) for place in range(2 * width + 1)})
+    exact = [(float(done), codec.as_float(task.exact_after(done))) for done in (0, last)]
     series = [
         Series("exact", exact, marker="○", style=MUTED),
         Series(run.fmt.short, [(float(done), run.total_after(done)) for done in additions], marker="●", style=ACCENT),

@@ -58,12 +58,13 @@ class MeasuringView(View):
         self._reports, self._asked = {}, None
 
     def redraw(self) -> None:
-        if self.report is None and self._asked != self.question:
+        if self.report is None and self._asked != self.question and self._progress is None:
             self._start(unasked=True)
         super().redraw()
 
     def action_run(self) -> None:
         if self._progress is None:
+            self._show_progress(CastProgress("", 0))
             self._start(unasked=False)
 
     def status(self, width: int) -> list[Text]:
@@ -92,8 +93,9 @@ class MeasuringView(View):
             await asyncio.sleep(0.02)
         self._asked = question = self.question
         request = replace(question, most_values=_CASTS_UNASKED // len(question.dtypes) if unasked else None)
+        reports = self._reports  # An answer from before `forget` lands in the dict that was dropped.
         try:
-            self._reports[question] = await engine.ask(request, None if unasked else self._show_progress)
+            reports[question] = await engine.ask(request, None if unasked else self._show_progress)
         except TensorscopeError as error:
             self._stopped = "Stopped." if isinstance(error, Interrupted) else str(error)
         finally:
@@ -108,7 +110,7 @@ class MeasuringView(View):
         survey, fmt = self.pictured, self.selection.real_format
         if survey is None:
             return []
-        self._histogram.caption(f"Magnitudes in {survey.name} against {fmt.short}'s range", losses.HISTOGRAM_LEGEND)
+        self._histogram.caption(f"{survey.name}: magnitudes against {fmt.short}'s range", losses.HISTOGRAM_LEGEND)
         return losses.histogram(survey, fmt, width, height)
 
 
@@ -124,7 +126,7 @@ class TensorTable(FormatPanel):
             return status
         survey, formats = report.tensors[0], self.fitting(height - len(status), heading=2)
         self.caption(
-            f"{survey.name} · {count(survey.values)} × {survey.dtype} · {size(survey.nbytes)}", how_many(formats)
+            f"{survey.name} · {survey.dtype} · {count(survey.values)} values · {size(survey.nbytes)}", how_many(formats)
         )
         return losses.tensor_table(survey, formats, self.selection.real_format, width) + status
 

@@ -46,7 +46,9 @@ class BitEditor(Panel):
 
     def on_click(self, event: events.Click) -> None:
         offset, (width, height) = event.get_content_offset(self), self.size
-        if offset and (found := self._rows(width).bit_at(offset.x, offset.y - (height >= _ROOMY_ROWS))):
+        rows = self._rows(width)
+        shift = rows.shift_to_show(self._selection.bit, width)
+        if offset is not None and (found := rows.bit_at(offset.x + shift, offset.y - (height >= _ROOMY_ROWS))):
             self._selection.point_at(*found)
             self.action_flip()
 
@@ -68,6 +70,8 @@ class BitEditor(Panel):
             notes.insert(0, f"{name} part")
         if roomy:
             lines = [rows.numbers(), *lines, *[Text()] * (len(element.parts) == 1)]
+        if shift := rows.shift_to_show(selection.bit, width):
+            lines = [line[shift:] for line in lines]
         notes += [element.hex] if roomy else [f"bytes {self._bytes.hex(' ')}", element.hex]
         while notes[1:] and len(" · ".join(notes)) > width - 2:
             notes.pop()

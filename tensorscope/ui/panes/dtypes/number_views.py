@@ -98,7 +98,11 @@ class ValueList(Panel):
 
     def on_click(self, event: events.Click) -> None:
         offset, grid = event.get_content_offset(self), ValueGrid(self._selection.real_format, self.size.width)
-        if offset and offset.y and (pattern := grid.pattern_at(offset.x, self._top + offset.y - 1)) is not None:
+        if (
+            offset is not None
+            and offset.y
+            and (pattern := grid.pattern_at(offset.x, self._top + offset.y - 1)) is not None
+        ):
             self._selection.set_bits(pattern)
 
     def on_mouse_scroll_down(self) -> None:

@@ -199,7 +199,7 @@ class DtypesPane(Pane):
         self._value.mark(invalid=False)
         self._view.redraw()
         if self._view.SHOWS_NUMBER and self.selection.stores is None:
-            self.attempt(self._ask_torch, newest_of="torch")
+            self.call_after_refresh(self.attempt, self._ask_torch, "torch")
 
     async def _ask_torch(self) -> None:
         selection, question = self.selection, self.selection.question

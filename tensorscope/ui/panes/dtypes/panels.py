@@ -32,7 +32,7 @@ class FormatPanel(Panel):
 
     def on_click(self, event: events.Click) -> None:
         offset = event.get_content_offset(self)
-        if offset and offset.y < len(self.format_at) and (fmt := self.format_at[offset.y]):
+        if offset is not None and offset.y < len(self.format_at) and (fmt := self.format_at[offset.y]):
             self.selection.choose(fmt)
 
     def on_mouse_scroll_down(self) -> None:

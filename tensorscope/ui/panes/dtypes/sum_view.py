@@ -18,6 +18,7 @@ from tensorscope.ui.panes.dtypes.view import FRAME, Panel, View, ViewField, spli
 
 SUM_DEFAULTS = {"start": "0", "step": "1", "times": "10,000"}
 _EXPLANATION_ROWS = 3
+_PICTURE_ROWS = 3
 
 
 class SumTable(FormatPanel):
@@ -40,7 +41,7 @@ class SumTable(FormatPanel):
         self.caption(sums.sum_title(task))
         if run := self.run_in(current.name):
             lines = [*table, Text(), *wrapped(sums.sum_explanation(task, run), width)]
-            return [*lines, Text(), *sums.stall_picture(run, width)] if len(lines) + 3 <= height else lines
+            return [*lines, Text(), *sums.stall_picture(run, width)] if len(lines) + _PICTURE_ROWS <= height else lines
         return [*table, Text(), *wrapped(f"{current.short} has no rounded sums; ↑↓ choose a float.", width, MUTED)]
 
 
@@ -63,7 +64,7 @@ class SumView(View):
         yield from self.panels
 
     def heights(self, room: int) -> Sequence[int]:
-        return split(room - 1, FRAME + 1 + len(SUMMING_FORMATS) + _EXPLANATION_ROWS + 2, 9)
+        return split(room - 1, FRAME + 1 + len(SUMMING_FORMATS) + _EXPLANATION_ROWS + _PICTURE_ROWS, 9)
 
     def checked(self, settings: Mapping[str, str]) -> Sum:
         """Raises InputError."""

@@ -1,11 +1,12 @@
 """What the pane's views have in common, and the line that names them."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import ClassVar, Self
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
+from textual.geometry import Region
 from textual.widget import Widget
 
 from tensorscope.render.styles import CURSOR, KEY, MUTED
@@ -20,7 +21,19 @@ class Panel(Canvas):
     """A framed canvas that writes its captions while it draws."""
 
     def __init__(self, draw: Callable[[int, int], Drawing]) -> None:
+        self._frame_rows: tuple[Region, ...] = ()
         super().__init__(draw, title="")
+
+    def caption(self, title: str, subtitle: str = "") -> None:
+        """Textual repaints a whole widget for a new caption, and here captions change with every key."""
+        (width, height), (left, top) = self.outer_size, self.content_offset
+        rows = zip((-top, height - top - 1), self._captions, (title, subtitle), strict=True)
+        self._frame_rows = tuple(Region(-left, y, width, 1) for y, old, new in rows if old != new)
+        super().caption(title, subtitle)
+        self._frame_rows = ()
+
+    def refresh(self, *regions: Region, **options: bool) -> Self:
+        return super().refresh(*(regions or self._frame_rows), **options)
 
     def on_resize(self) -> None:
         # The frame is painted before the content, so it has missed the captions for this size.
@@ -93,20 +106,19 @@ class ViewNames(Canvas):
 
     def on_click(self, event: events.Click) -> None:
         edge = 0
-        for name, cell in zip(self._names, self._cells(self.size.width), strict=True):
+        for name, cell in self._cells(self.size.width).items():
             edge += cell.cell_len
             if event.x < edge:
                 self._choose(name)
                 return
 
-    def _cells(self, width: int) -> list[Text]:
-        roomy = width >= sum(len(name) + 2 for name in self._names)
-        return [
-            Text.assemble(" " * (not roomy), (f"▸{name}{' ' * roomy}", f"{CURSOR} {KEY}"))
-            if name == self.current
-            else Text.assemble((f" {name}{' ' * roomy}", MUTED))
-            for name in self._names
-        ]
+    def _cells(self, width: int) -> dict[str, Text]:
+        """In a narrow window, names leave on the left until the current one is in sight."""
+        names, pad = list(self._names), " " * (width >= sum(len(name) + 2 for name in self._names))
+        while names[0] != self.current and len(" ".join(names[: names.index(self.current) + 1])) + 3 > width:
+            del names[0]
+        current = Text.assemble("" if pad else " ", (f"▸{self.current}{pad}", f"{CURSOR} {KEY}"))
+        return {name: current if name == self.current else Text.assemble((f" {name}{pad}", MUTED)) for name in names}
 
     def _line(self, width: int, height: int) -> list[Text]:
-        return [Text().join(self._cells(width))]
+        return [Text().join(self._cells(width).values())]
