@@ -15,8 +15,8 @@ from tensorscope.engine.internals import DispatchMode, Op, op_name
 _C: Any = torch._C
 _Key = _C.DispatchKey
 _AUTOCAST_KEYS = [getattr(_Key, f"Autocast{device}") for device in ("CPU", "CUDA", "MPS", "XPU")]
-# CPU autocast leaves these alone, and so reaches the matmuls inside them.
-_INNER_MATMULS = ("_trilinear", "linalg_lstsq", "linalg_pinv")
+# CPU autocast leaves these alone, and so reaches the matmuls inside them. Not so linalg_pinv within pinverse.
+_INNER_MATMULS = ("_trilinear", "linalg_lstsq")
 _ANY_KERNEL = (_Key.CompositeExplicitAutograd, _Key.CompositeExplicitAutogradNonFunctional)
 
 
