@@ -1,5 +1,6 @@
 """A worksheet: answers with their working, which gives up its least important lines when room is short."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ from tensorscope.render.styles import MUTED, STRONG
 from tensorscope.render.text import plain
 
 _VALUES_END = 26
+_BEFORE_UNIT = re.compile(r"(?<=\d) (?=%|[kMGTP]?i?B\b|days)")
+_GLUE = "\N{NO-BREAK SPACE}"
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,8 @@ def line(rank: int, *parts: str | Text | tuple[str, str]) -> Entry:
 
 def paragraph(rank: int, text: str, width: int, style: str = "", lead: str | Text = "") -> Entry:
     """Wrapped text that hangs beside `lead`."""
-    first, *rest = textwrap.wrap(text, max(10, width - len(lead)), break_on_hyphens=False) or [""]
+    wrapped = textwrap.wrap(_BEFORE_UNIT.sub(_GLUE, text), max(10, width - len(lead)), break_on_hyphens=False)
+    first, *rest = [part.replace(_GLUE, " ") for part in wrapped] or [""]
     hanging = [Text.assemble(" " * len(lead), plain(more, style)) for more in rest]
     return Entry(rank, [Text.assemble(lead, plain(first, style)), *hanging])
 

@@ -11,7 +11,7 @@ from tensorscope.core.accounting.recipe import OPTIMIZER_STATES
 from tensorscope.core.gpus import GPUS, Gpu
 
 _MOST_FIXES = 4
-_MOST_CHANGES = 4
+_FEW = 3
 # Changes that leave the mathematics alone come first, then other hardware, then another way to train.
 _COSTS = {
     "attention": 1, "zero": 1, "checkpointing": 2, "batch": 2, "gpus": 4, "gpu": 5,
@@ -29,7 +29,9 @@ class Fix:
 def find_fixes(plan: Plan) -> list[Fix]:
     """Sets of changes of which none can be dropped or made milder, the least drastic first."""
     levers = {key: values for key, values in _levers(plan).items() if values}
-    sets = [keys for size in range(1, _MOST_CHANGES + 1) for keys in combinations(levers, size)]
+    if not _fits(plan, {key: values[-1] for key, values in levers.items()}):
+        return []
+    sets = [keys for size in range(1, len(levers) + 1) for keys in combinations(levers, size)]
     fixes: list[Fix] = []
     for keys in sorted(sets, key=lambda keys: sum(_COSTS[key] for key in keys)):
         if any(fix.changes.keys() <= set(keys) for fix in fixes):
@@ -41,7 +43,8 @@ def find_fixes(plan: Plan) -> list[Fix]:
             changes[key] = _mildest(plan, changes, key, levers[key])
         named = {key: value.name if isinstance(value, Gpu) else value for key, value in changes.items()}
         fixes.append(Fix(named, _changed(plan, changes).memory().peak))
-        if len(fixes) == _MOST_FIXES:
+        # Long lists of changes are slow to find, and one is enough to read.
+        if len(fixes) == _MOST_FIXES or len(keys) > _FEW:
             break
     return fixes
 

@@ -4,6 +4,7 @@ This mirrors the modules in `engine/train/models.py`, and tests hold the two tog
 """
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from tensorscope.core.accounting.models import Cruncher, Model, Transformer
 from tensorscope.core.accounting.recipe import Recipe
@@ -43,8 +44,9 @@ class Block:
         return self.saved if self.checkpoint is None else self.checkpoint
 
 
-def blocks_of(model: Model, recipe: Recipe) -> list[Block]:
-    return _cruncher(model, recipe) if isinstance(model, Cruncher) else _transformer(model, recipe)
+@lru_cache(maxsize=256)
+def blocks_of(model: Model, recipe: Recipe) -> tuple[Block, ...]:
+    return tuple(_cruncher(model, recipe) if isinstance(model, Cruncher) else _transformer(model, recipe))
 
 
 def _linear(recipe: Recipe, fan_in: int, fan_out: int, bias: bool = False, shares_input: bool = False) -> Stage:

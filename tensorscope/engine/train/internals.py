@@ -32,7 +32,7 @@ def fake_mode() -> Iterator[None]:
     """Tensors made inside have shapes and no data. `trunc_normal_`, `module.to` and `deepcopy` are made to work."""
     from torch._subclasses.fake_tensor import FakeTensorMode
 
-    class Mode(FakeTensorMode):
+    class Mode(FakeTensorMode):  # type: ignore[no-untyped-call]
         def __deepcopy__(self, memo: object) -> "Mode":
             # A copied layer would otherwise belong to a copied mode, and be converted again at every use.
             return self

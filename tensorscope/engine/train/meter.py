@@ -20,7 +20,7 @@ from tensorscope.protocol.train import Measurement, ModuleCost
 _ROOT, _LOSS = "(model)", "(loss)"
 
 
-class Meter(DispatchMode):  # type: ignore[no-untyped-call]
+class Meter(DispatchMode):
     """Enter it around a step, and run the step's parts under `forward`, `backward` and `update`."""
 
     def __init__(self, module: nn.Module, updater: Updater, batch: Iterable[Tensor]) -> None:

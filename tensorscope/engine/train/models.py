@@ -125,12 +125,16 @@ class Experts(nn.Module):
 class Layer(nn.Module):
     def __init__(self, shape: shapes.Transformer, recipe: Recipe) -> None:
         super().__init__()
+        self.recipe = recipe
         self.norm1 = _norm(shape)
         self.attention = Attention(shape, recipe.attention == "fused")
         self.norm2 = _norm(shape)
         self.mlp = Experts(shape) if shape.experts else MLP(shape)
 
     def forward(self, x: Tensor, rotation: Rotation) -> Tensor:
+        return _run(self.recipe, self._compute, x, rotation)
+
+    def _compute(self, x: Tensor, rotation: Rotation) -> Tensor:
         x = x + self.attention(self.norm1(x), rotation)
         return torch.add(x, self.mlp(self.norm2(x)))
 
@@ -150,7 +154,7 @@ class Transformer(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         x, rotation = self._embed(tokens)
         for layer in self.layers:
-            x = _run(self.recipe, layer, x, rotation)
+            x = layer(x, rotation)
         logits: Tensor = self.head(self.norm(x))
         return logits
 

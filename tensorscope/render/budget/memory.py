@@ -43,7 +43,7 @@ def memory_entries(budget: Budget, width: int) -> list[Entry]:
 
     def state(part: str, nbytes: int, each: int, gpus: int, why: str = "") -> Entry:
         working = f"{count(plan.parameters)} × {each} B{why}" + (f" ÷ {gpus:,} GPUs" if gpus > 1 else "")
-        return answer(3, part_label(part), size(nbytes), working, width)
+        return answer(2, part_label(part), size(nbytes), working + _at_peak(budget, part), width)
 
     verdict = ("✓ Fits", f"bold {GOOD}") if budget.fits else ("✗ Does not fit", f"bold {BAD}")
     whole = max(plan.capacity, memory.peak)
@@ -61,6 +61,12 @@ def memory_entries(budget: Budget, width: int) -> list[Entry]:
     ]
 
 
+def _at_peak(budget: Budget, part: str) -> str:
+    """The bar shows the peak, where a part may not be at its largest."""
+    held = getattr(budget.memory.at_peak, part)
+    return "" if held == getattr(budget.memory, part) else f"; {size(held)} at the peak"
+
+
 def _ruler(capacity: int, whole: int, width: int) -> Text:
     """How much of the bar one GPU holds."""
     cells, label = max(1, round(width * capacity / whole)), f" one GPU: {size(capacity)} "
@@ -72,7 +78,7 @@ def _ruler(capacity: int, whole: int, width: int) -> Text:
 def _activations(budget: Budget, width: int) -> list[Entry]:
     plan, memory, label = budget.plan, budget.memory, part_label("activations")
     if plan.model is None or memory.activations is None:
-        return [answer(3, label, "left out", "they need a preset or a config.json", width)]
+        return [answer(2, label, "left out", "they need a preset or a config.json", width)]
     tokens = plan.recipe.tokens
     _, layer, _ = blocks = blocks_of(plan.model, plan.recipe)
     copies = sum(b.repeats * stage.weight_copy for b in blocks if b.checkpoint is None for stage in b.stages)
@@ -80,11 +86,18 @@ def _activations(budget: Budget, width: int) -> list[Entry]:
     ends = memory.activations - copies - layer.repeats * each
     working = f"{tokens:,} tokens × ({layer.repeats} × {size(each / tokens)} + {size(ends / tokens)})"
     working += f" + {size(copies)} of bf16 weights" if copies else ""
+    visible = memory.at_peak.scratch > max(memory.peak, plan.capacity) / width
     held = " + ".join(size(nbytes) for nbytes in memory.at_peak.parts)
     return [
-        answer(3, label, size(memory.activations), working, width),
+        answer(2, label, size(memory.activations), working, width),
         answer(8, "", "", "batch × seq × (layers × what one keeps + the head and the loss)", width),
-        answer(5, part_label("scratch"), size(memory.at_peak.scratch), "short-lived tensors at the peak", width),
+        answer(
+            2 if visible else 5,
+            part_label("scratch"),
+            size(memory.at_peak.scratch),
+            "short-lived tensors at the peak",
+            width,
+        ),
         answer(6, "peak", size(memory.peak), f"{held}, as held during {memory.peak_during}", width),
     ]
 
@@ -97,7 +110,7 @@ def _fixes(budget: Budget, width: int) -> list[Entry]:
     if budget.fits:
         return []
     if not budget.fixes:
-        return [paragraph(1, "No few changes here make it fit: it needs tensor or pipeline parallelism.", width)]
+        return [paragraph(1, "No setting here makes it fit: it needs tensor parallelism.", width)]
     entries = []
     for number, fix in enumerate(budget.fixes):
         lead = Text.assemble(("→ it fits with " if number == 0 else "       or with ", MUTED))

@@ -42,4 +42,4 @@ def budget_page(budget: Budget, view: str, width: int, height: int = 0) -> list[
     if not height or len(whole) <= height:
         return whole
     brief = "Left out: restarts, CUDA's overhead, model parallelism" + ("" if budget.plan.model else ", attention")
-    return fit([*entries, line(9), line(3, (brief + " and more", MUTED))], height)
+    return fit([*entries, line(9), line(2, (brief + " and more", MUTED))], height)

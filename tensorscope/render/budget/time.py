@@ -36,7 +36,9 @@ def time_entries(budget: Budget, width: int) -> list[Entry]:
         answer(6, "GPU-hours", _hours(best.gpu_hours), f"{figures(best.days)} days × 24 × {plan.gpus:,} GPUs", width),
     ]
     if best.cost is not None:
-        entries.append(answer(4, "cost", _money(best.cost), f"{_hours(best.gpu_hours)} × ${plan.price:g}", width))
+        entries.append(
+            answer(4, "cost", _money(best.cost), f"{_hours(best.gpu_hours)} GPU-hours × ${plan.price:g}", width)
+        )
     span = f"{figures(plan.days)} day{'s' * (plan.days != 1)}"
     given = f"FLOPs: {figures(best.flop_per_s)} FLOP/s × {figures(plan.days)} × {DAY:,} s"
     ids = f"ids up to {plan.model.vocabulary:,}" if plan.model else "twice that beyond 65,536 ids"
@@ -82,8 +84,8 @@ def _speed(budget: Budget, width: int) -> list[Entry]:
             answer(3 + bool(plan.model), "FLOP/s", figures(best.flop_per_s), f"{peak} × {percent(best.mfu)} MFU", width)
         ]
     work = f"{figures(plan.tokens_per_second)} tokens/s × {figures(best.flops / plan.tokens)} FLOPs a token"
-    by_napkin = f"; 6ND: {percent(budget.six_nd.mfu)}" if budget.exact else ""
+    by_napkin = f"; by 6ND {percent(budget.six_nd.mfu)}" if budget.exact else ""
     return [
-        answer(3, "FLOP/s", figures(best.flop_per_s), work, width),
+        answer(4, "FLOP/s", figures(best.flop_per_s), work, width),
         answer(1, "MFU", percent(best.mfu), f"{figures(best.flop_per_s)} ÷ ({peak}){by_napkin}", width),
     ]

@@ -52,7 +52,8 @@ def loss_lines(run: Run, earlier: Run | None, width: int, height: int) -> list[T
             Series(f"before: {before or 'the same'}", _points(earlier.report.losses), marker="○", style=MUTED),
             Series(f"now: {now or 'the same'}", series[0].points, marker="●", style=series[0].style or ACCENT),
         ]
-    x, y = _axes(series, "step", max(run.report.steps, len(losses)), width, ())
+    last = len(losses) if run.report.diverged_at and not earlier else max(len(losses), run.report.steps)
+    x, y = _axes(series, "step", last, width, ())
     title = Text.assemble("loss ", loss_summary(run), (" · log scale" * y.log, MUTED))
     return [title, *plot(series, width, height - 1, x, y)]
 

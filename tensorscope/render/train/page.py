@@ -16,7 +16,7 @@ from tensorscope.render.train.timeline import timeline_lines
 VIEWS = ("overview", "napkin", "memory", "modules", "loss", "scale")
 _LOWEST_CHART = 8
 _PRINTED_CHART = 13
-_WIDE = 100
+_WIDE, _WIDEST = 100, 170
 _GUTTER = 3
 
 
@@ -41,19 +41,27 @@ def train_page(run: Run, earlier: Run | None, view: str, width: int, height: int
 
 
 def _overview(run: Run, earlier: Run | None, width: int, height: int) -> list[Text]:
-    table, measured = fit(table_entries(run, earlier, width), height), run.report.measured
-    room = height - len(table) - 1
+    left = width * 4 // 7
+    right = width - left - _GUTTER
+    if width < _WIDEST:
+        table = fit(table_entries(run, earlier, width), height)
+    else:
+        table = _beside(fit(table_entries(run, earlier, left), height), napkin_lines(run, right)[:height], left)
+    measured, room = run.report.measured, height - len(table) - 1
     if measured is None or room < _LOWEST_CHART:
         return table
     if not run.report.losses or width < _WIDE:
         return [*table, Text(), *timeline_lines(measured.timeline, width, room)]
-    left = width * 4 // 7
-    right = width - left - _GUTTER
-    curves = loss_lines(run, earlier, right, room)
     if room >= 3 * _LOWEST_CHART and run.report.scales:
         curves = [*loss_lines(run, earlier, right, room // 2), Text(), *scale_lines(run, right, (room - 1) // 2)]
-    pairs = zip_longest(timeline_lines(measured.timeline, left, room), curves, fillvalue=Text())
-    return [*table, Text(), *(Text.assemble(a, " " * (left + _GUTTER - a.cell_len), b) for a, b in pairs)]
+    else:
+        curves = loss_lines(run, earlier, right, room)
+    return [*table, Text(), *_beside(timeline_lines(measured.timeline, left, room), curves, left)]
+
+
+def _beside(first: list[Text], second: list[Text], width: int) -> list[Text]:
+    pairs = zip_longest(first, second, fillvalue=Text())
+    return [Text.assemble(a, " " * (width + _GUTTER - a.cell_len), b) for a, b in pairs]
 
 
 def printed_page(run: Run, width: int) -> list[Text]:

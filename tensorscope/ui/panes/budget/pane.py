@@ -26,6 +26,7 @@ class BudgetPane(WorksheetPane):
         "count, a preset or a Hugging Face config.json: exact FLOPs and activations need one of the last two. "
         "A measured tokens/s takes the place of the MFU. GB is 10⁹ bytes, and GiB is 2³⁰."
     )
+    DEFAULT_CSS = "BudgetPane .overruled > LineInput { color: $text-muted; text-style: strike; }"
     SETTINGS = (*(option.key for option in OPTIONS), "params", "view")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("t", "train", "measure", tooltip="measure this model's step in Train, on fake tensors"),
@@ -85,6 +86,7 @@ class BudgetPane(WorksheetPane):
         plan = self._budget.plan
         shape = (plan.recipe.batch, plan.recipe.seq) if plan.model else ("–", "–")
         self.form.suggest({"batch": str(shape[0]), "seq": str(shape[1]), RATE: "–", "price": "–"})
+        self.form.fields["mfu"].set_class(plan.tokens_per_second is not None, "overruled")
         self.form.complain(error)
         self.views.show(status="the last good answer" if error else "")
         return error
