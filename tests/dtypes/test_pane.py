@@ -61,7 +61,7 @@ async def test_a_number_survives_a_trip_through_other_formats():
 @synchronous
 async def test_bad_input_is_named_and_the_last_good_value_stays():
     async with dtypes(value="0.5") as ui:
-        for text, cause in (("1e99999", "beyond"), ("0x1ffff", "needs 17 bits"), ("[b]", "'[b]'")):
+        for text, cause in (("1e99999", "beyond"), ("0x1ffff", "needs 17 bits"), ("[v]", "'[v]'")):
             await ui.press("enter", text, "enter", "escape")
             assert any(cause in note.message for note in ui.app._notifications)
             assert "0.5 as bfloat16" in ui.text and "value 0.5" in ui.text
@@ -135,6 +135,9 @@ async def test_tensors_are_weighed_and_ranked(assert_snapshot):
         assert line_with(ui, "▸float16").split()[1:4] == ["400", "B", "50"]
         await ui.press("v", "right", "left", "down")
         assert_snapshot("dtypes/cast-view.txt", ui.text.partition("\n")[2])
+        await ui.app.open_pane("dtypes", {"tensor": "gone"})
+        await ui.settle()
+        assert "There is no tensor named 'gone'" in ui.text
 
 
 @synchronous

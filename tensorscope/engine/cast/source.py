@@ -12,7 +12,7 @@ from tensorscope.core.formats import FLOATS, codec
 from tensorscope.core.layout import Layout
 
 Array = torch.Tensor | np.ndarray[Any, Any]
-CHUNK = 1 << 17  # The working copies of a chunk stay in the CPU's cache.
+CHUNK = 1 << 16  # The working copies of a chunk stay in the CPU's cache.
 _FLOAT4 = FLOATS[-1]
 
 

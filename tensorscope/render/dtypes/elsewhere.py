@@ -32,7 +32,9 @@ def elsewhere(
     digits = 13 if not wide else 16 if width < 160 else 24
     bits_room = min(66, width - digits - (60 if wide else 31))
     exponent_room = max((fmt.exponent_bits for fmt in formats if isinstance(fmt, FloatFormat)), default=0)
-    exponent_room = exponent_room if wide else min(exponent_room, FLOAT32.exponent_bits)
+    if 3 + exponent_room + FLOAT32.mantissa_bits > bits_room:
+        # float64 steps out of line, so that float32 stays whole.
+        exponent_room = min(exponent_room, FLOAT32.exponent_bits)
     titles = [
         "",
         "bits".ljust(bits_room),

@@ -80,4 +80,6 @@ def sum_chart(task: Sum, run: Run, width: int, height: int) -> list[Text]:
 def _ending(run: Run) -> str:
     if not codec.is_finite(run.total):
         return f"{run.total} after {count(run.additions)}"
+    if run.stalled and not run.additions:
+        return "never moves"
     return f"stalls after {count(run.additions)}" if run.stalled else "keeps counting"

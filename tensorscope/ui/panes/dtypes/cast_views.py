@@ -9,6 +9,7 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from tensorscope.core.errors import Interrupted, TensorscopeError
+from tensorscope.core.names import clip
 from tensorscope.core.units import count, plural, size
 from tensorscope.protocol.cast import CastProgress, CastReport, CastWorkspace, Survey
 from tensorscope.render.dtypes import losses
@@ -79,7 +80,8 @@ class MeasuringView(View):
         if report.waiting:
             return wrapped(f"Press r to read and cast {count(report.waiting)} values; ctrl+c stops it.", width, CAUTION)
         if not report.tensors:
-            return wrapped("There is no tensor yet. Make one or open a file in the Tensor pane (F2).", width, MUTED)
+            which = f"named {clip(self.question.name)!r}" if self.question.name else "yet"
+            return wrapped(f"There is no tensor {which}. Make one or open a file in the Tensor pane.", width, MUTED)
         return [line for note in losses.remarks(report) for line in wrapped(note, width, MUTED)][:2]
 
     def _start(self, unasked: bool) -> None:

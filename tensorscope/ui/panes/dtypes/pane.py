@@ -43,13 +43,13 @@ class DtypesPane(Pane):
     )
     SETTINGS = ("dtype", "value", "source", "bit", "view", *SUM_DEFAULTS, "tensor", "run")
     BINDINGS: ClassVar[list[BindingType]] = [
-        # With priority, the keys that follow in a burst already find the focus in the field.
+        # With priority, the keys that follow in a burst already find the focus in its new place.
         Binding("enter", "type", "type", tooltip="type a value", priority=True),
         Binding("up,k", "turn(-1)", "dtype", tooltip="choose the dtype; [ and ] work in every view", key_display="↑↓"),
         Binding("down,j,right_square_bracket", "turn(1)", show=False),
         Binding("left_square_bracket", "turn(-1)", show=False),
-        Binding("v", "view(1)", "view", tooltip="show the next view"),
-        Binding("V", "view(-1)", "previous view", tooltip="show the previous view", show=False),
+        Binding("v", "view(1)", "view", tooltip="show the next view", priority=True),
+        Binding("V", "view(-1)", "previous view", tooltip="show the previous view", show=False, priority=True),
         Binding("plus,equals_sign", "step(1)", "step", tooltip="step to the next value up or down", key_display="+-"),
         Binding("minus", "step(-1)", show=False),
         Binding("s", "jump(1)", "special", tooltip="jump to the next special value: 0, tiny, eps, max, inf, NaN…"),
@@ -117,9 +117,10 @@ class DtypesPane(Pane):
             self._view.action_run()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action == "type":
-            return (self._view.SHOWS_NUMBER or self._view is self._sums) and not isinstance(self.screen.focused, Input)
-        return self._view.SHOWS_NUMBER or action not in ("step", "jump")
+        if action not in ("type", "step", "jump"):
+            return True
+        offered = self._view.SHOWS_NUMBER or (action == "type" and self._view is self._sums)
+        return offered and not isinstance(self.screen.focused, Input)
 
     def action_type(self) -> None:
         self.screen.set_focus((self._value if self._view.SHOWS_NUMBER else self._sums.fields[1]).editor)
