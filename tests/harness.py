@@ -2,10 +2,13 @@
 
 import asyncio
 import functools
+import io
 import json
 import pickle
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+
+from rich.console import Console
 
 from tensorscope.engine.router import Context, answer
 from tensorscope.protocol.startup import Startup
@@ -101,3 +104,9 @@ def synchronous(test):
         asyncio.run(test(*args, **kwargs))
 
     return run
+
+
+def printed(renderable, width=120):
+    console = Console(file=io.StringIO(), width=width)
+    console.print(renderable)
+    return console.file.getvalue()

@@ -5,10 +5,12 @@ example:
 """
 
 import argparse
+import os
 import sys
 
+from tensorscope.cli.main import COMMANDS
 from tensorscope.core.errors import InputError
-from tensorscope.core.names import pick_word
+from tensorscope.core.names import advice, pick_word
 from tensorscope.launch.process import EngineProcess
 from tensorscope.protocol.startup import Startup
 from tensorscope.ui.panes import PANES
@@ -61,4 +63,6 @@ def open_app(startup: Startup) -> int:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.file and args.file.isalpha() and not os.path.lexists(args.file):
+        raise InputError(f"there is no file or command {args.file!r}; {advice(args.file, COMMANDS)}")
     return open_app(startup_from(args))

@@ -16,6 +16,7 @@ from tensorscope.core.views import Blocker, blockers, resolve_shape
 from tensorscope.engine.aten import tensors_in
 from tensorscope.protocol.tensor import Fix, StepError
 
+Describe = Callable[[Sequence[Blocker]], str]
 _MATMULS = {"matmul", "mm", "bmm", "mv", "dot", "__matmul__"}
 _WRITES = {"copy_", "add_", "sub_", "mul_", "div_", "__iadd__", "__isub__", "__imul__", "__itruediv__"}
 _BROADCAST_MESSAGES = ("must match the size", "broadcast", "must match the existing size")
@@ -29,13 +30,15 @@ class Call:
     args: Sequence[Any]
 
 
+def sentences(blocking: Sequence[Blocker]) -> str:
+    return " ".join(blocker.sentence() for blocker in blocking)
+
+
 def layout_of(tensor: torch.Tensor) -> Layout:
     return Layout(tuple(tensor.shape), tuple(tensor.stride()), int(tensor.storage_offset()))
 
 
-def diagnose(
-    error: BaseException, call: Call | None, describe: Callable[[Blocker], str] = Blocker.sentence
-) -> StepError:
+def diagnose(error: BaseException, call: Call | None, describe: Describe = sentences) -> StepError:
     found = StepError(type(error).__name__, _message(error))
     tensors = list(tensors_in(call.args)) if call else []
     if not call or not tensors or any(t.is_nested or t.layout != torch.strided for t in tensors):
@@ -69,7 +72,7 @@ def _reshaping(
     error: BaseException,
     tensor: torch.Tensor,
     rest: Sequence[Any],
-    describe: Callable[[Blocker], str],
+    describe: Describe,
 ) -> StepError:
     layout = layout_of(tensor)
     match rest:
@@ -93,7 +96,7 @@ def _reshaping(
         fixes.append(Fix(f"{name}.permute{order}.view({sizes_text})", 0, "in another order"))
     return replace(
         found,
-        explanation=" ".join(map(describe, blocking)),
+        explanation=describe(blocking),
         blocking_dims=tuple((pair.outer, pair.inner) for pair in blocking),
         fixes=tuple(fixes),
     )

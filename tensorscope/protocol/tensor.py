@@ -99,7 +99,7 @@ class Step:
     code: str
     effect: Effect
     name: str | None = None
-    """The variable that holds the result."""
+    """The variable that holds the result, or the first in a file that was opened."""
     tensor: TensorFacts | None = None
     stages: tuple[Stage, ...] = ()
     stages_left_out: int = 0

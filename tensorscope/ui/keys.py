@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from textual.binding import Binding
 from textual.dom import DOMNode
 
-_SPELLINGS = {"escape": "esc", "question_mark": "?", "pageup": "pgup", "pagedown": "pgdn"}
+_SPELLINGS = {"escape": "esc", "question_mark": "?", "slash": "/", "pageup": "pgup", "pagedown": "pgdn"}
 _ARROWS = {"up": "↑", "down": "↓", "left": "←", "right": "→"}
 
 

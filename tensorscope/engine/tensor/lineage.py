@@ -1,11 +1,12 @@
 """What a tensor inherits from the one it was made from: axis names, and the blame for its strides."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from types import FrameType
 
-from tensorscope.core.axes import Axes, Recipe, name_dims
+from tensorscope.core.axes import Axes, Recipe
 from tensorscope.core.layout import Layout
 from tensorscope.core.views import Blocker
 from tensorscope.engine.tensor.specimen import Culprit, Gap, Specimen
@@ -56,14 +57,18 @@ def _inherited_axes(child: Specimen, parent: Specimen, keeps_dims: bool) -> Axes
     return tuple(axes) if any(axes) else ()
 
 
-def explain(blocker: Blocker, specimen: Specimen, step: int) -> str:
-    """Why two dims cannot merge, and which step made it so."""
-    sentence = blocker.sentence(specimen.axes)
-    culprit = specimen.culprits.get((blocker.found, blocker.needed))
-    if culprit is None:
-        return sentence
-    who = "this step" if culprit.step == step else f"step {culprit.step}"
-    return f"{sentence[:-1]}: {who} {_VERBS.get(culprit.op, f'laid it out so ({culprit.op})')}."
+def explain(blocking: Sequence[Blocker], specimen: Specimen, step: int) -> str:
+    """Why dims cannot merge, and which step made it so."""
+    sentences: list[str] = []
+    blamed: set[Culprit] = set()
+    for blocker in blocking:
+        sentence, culprit = blocker.sentence(specimen.axes), specimen.culprits.get((blocker.found, blocker.needed))
+        if culprit and culprit not in blamed:
+            who = "this step" if culprit.step == step else f"step {culprit.step}"
+            sentence = f"{sentence[:-1]}: {who} {_VERBS.get(culprit.op, f'laid it out so ({culprit.op})')}."
+            blamed.add(culprit)
+        sentences.append(sentence)
+    return " ".join(sentences)
 
 
 @dataclass
@@ -72,13 +77,12 @@ class EinopsCall:
 
     frame: FrameType
     pattern: str
-    is_einsum: bool
     recipe: Recipe | None = None
     latest: Axes = ()
 
     def name_input(self, rank: int) -> Axes:
         """Call it before the first stage."""
-        if self.is_einsum or self.recipe:
+        if self.recipe:
             return ()
         self.recipe = Recipe.of(self.pattern, rank)
         return self.recipe.given if len(self.recipe.given) == rank else ()
@@ -95,20 +99,17 @@ class EinopsCall:
         self.latest = names
         return names if len(names) == rank else ()
 
-    def name_result(self, rank: int) -> Axes:
-        return name_dims(self.pattern.partition("->")[2], rank)
-
 
 def running_einops_call(current: EinopsCall | None) -> EinopsCall | None:
-    """The einops call that the present operation belongs to, found on the stack."""
+    """The einops call that the present operation belongs to. `rearrange` and `repeat` go through `reduce` too."""
     frame: FrameType | None = sys._getframe(1)
     for _ in range(_DEEPEST_EINOPS_FRAME):
         if frame is None:
             break
-        if frame.f_code.co_name in ("reduce", "einsum") and frame.f_globals.get("__name__") == "einops.einops":
+        if frame.f_code.co_name == "reduce" and frame.f_globals.get("__name__") == "einops.einops":
             if current and current.frame is frame:
                 return current
             pattern = frame.f_locals.get("pattern")
-            return EinopsCall(frame, pattern, frame.f_code.co_name == "einsum") if isinstance(pattern, str) else None
+            return EinopsCall(frame, pattern) if isinstance(pattern, str) else None
         frame = frame.f_back
     return None

@@ -75,6 +75,18 @@ def looks_pure(statement: Statement) -> bool:
     )
 
 
+def is_pure(statement: Statement, names: Mapping[str, Any]) -> bool:
+    """The same, with its names looked up: `norm(x)` may be anything."""
+    if statement.value is None or not looks_pure(statement):
+        return False
+    nodes = list(ast.walk(statement.value))
+    used = [names.get(node.id) for node in nodes if isinstance(node, ast.Name)]
+    harmless = (torch.Tensor, np.ndarray, Branch, *_SCALARS)
+    return not any(isinstance(node, ast.Attribute) and node.attr == "random" for node in nodes) and all(
+        isinstance(value, harmless) or any(value is known for known in (*_MODULES, *_FUNCTIONS)) for value in used
+    )
+
+
 class Evaluator:
     """Walks the tree itself, and so checks every value on the way. Run it under `SmallAndReadOnly`."""
 

@@ -88,9 +88,6 @@ class Recorder(internals.DispatchMode):
             # Only here are the shapes the user's own: a matmul folds them before any operation runs.
             self.failed = error, Call(name, [*args, *kwargs.values()])
             raise
-        finally:
-            if name == "einsum":
-                self._name_einsum_result()
 
     def __torch_dispatch__(
         self, func: Op, types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
@@ -109,6 +106,8 @@ class Recorder(internals.DispatchMode):
             born = self.step if op.name in _FRESH else BEFORE_ANY_STEP
             given = tensors_in([*args, *kwargs.values()]) if detailed else ()
             inputs = [self.recall(tensor, born).freeze() for tensor in given]
+            if op.name in _FRESH:
+                self._memories.find_homes()
         result = func(*args, **kwargs)
         with internals.unwatched():
             targets = [self.recall(tensor) for tensor in written(op, args, kwargs)]
@@ -158,11 +157,12 @@ class Recorder(internals.DispatchMode):
         for tensor in list(tensors_in(result))[:MOST_OPERATIONS] or written(op, args, kwargs):
             made = examine(tensor, self._memories, self.step).freeze()
             is_new = op.name in _FRESH or made.memory is None or all(made.memory is not s.memory for s in inputs)
-            if op.name in _BOOKKEEPING and not is_new:
+            wraps_a_number = op.name in _FRESH and self._calling == "__setitem__"
+            if wraps_a_number or (op.name in _BOOKKEEPING and not is_new):
                 continue
             pointwise = torch.Tag.pointwise in func.tags or bool(op.writes)
             made = lineage.inherit(made, inputs[0] if inputs else None, Culprit(self.step, op.name), pointwise)
-            if call and made.layout and not call.is_einsum:
+            if call and made.layout:
                 made = replace(made, axes=call.name_stage(op.name, made.layout.rank))
             effect = self._follow(func, args, kwargs, inputs, made, is_new)
             nbytes = made.bare_facts.storage_bytes if effect in ("new", "copy") else 0
@@ -204,12 +204,6 @@ class Recorder(internals.DispatchMode):
         if not (layout and sources and sources[0].layout and sources[0].memory is not target.memory):
             return False
         return sources[0].layout.shape == layout.shape and layout.numel == layout.slots_read() == facts.slots
-
-    def _name_einsum_result(self) -> None:
-        call, self._einops = self._einops, None
-        if call and call.is_einsum and self.operations and (layout := self.operations[-1].result.layout):
-            last = self.operations[-1]
-            last.result = self._remember(replace(last.result, axes=call.name_result(layout.rank)))
 
 
 class _CallWatcher(TorchFunctionMode):

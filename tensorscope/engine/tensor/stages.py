@@ -31,13 +31,9 @@ def stages_of(operations: Sequence[Operation], given: Sequence[Variable], step: 
         listed.add(op.result.place)
         shape = _reshaped_to(operations, number)
         source = op.inputs[0] if shape else op.result
-        reasons = (
-            [lineage.explain(b, source, step) for b in blockers(source.layout, shape)]
-            if source.layout and shape
-            else []
-        )
+        why = lineage.explain(blockers(source.layout, shape), source, step) if source.layout and shape else ""
         name = _USUAL_NAMES.get(op.name, op.name)
-        stages.append((Stage(name, op.effect, op.result.facts, op.nbytes, op.flops, " ".join(reasons)), op.result))
+        stages.append((Stage(name, op.effect, op.result.facts, op.nbytes, op.flops, why), op.result))
     return stages
 
 

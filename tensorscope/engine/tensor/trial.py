@@ -11,9 +11,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorscope.core.views import Blocker
 from tensorscope.engine.aten import tensors_in
-from tensorscope.engine.diagnose import diagnose
+from tensorscope.engine.diagnose import Describe, diagnose, sentences
 from tensorscope.engine.tensor import lineage, numpy_steps, origins, stages
 from tensorscope.engine.tensor.guards import WriteRefused
 from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, Array, Memories
@@ -25,6 +24,7 @@ from tensorscope.engine.tensor.unfold import unfold
 from tensorscope.engine.tensor.variables import Variable, Variables
 from tensorscope.protocol.tensor import Effect, Step, StepError
 
+_MOST_GIVEN = 256
 _REPR = reprlib.Repr()
 _REPR.maxlist = _REPR.maxtuple = _REPR.maxdict = _REPR.maxset = 100
 _REPR.maxstring = _REPR.maxother = _REPR.maxlong = MOST_OUTPUT
@@ -60,6 +60,9 @@ class Trial:
         self.statement = statement
         self.number = number
         self.given: list[Variable] = variables.under(statement.mentions)
+        if len(self.given) > _MOST_GIVEN:
+            # `model.head.weight` mentions the whole model, but needs one of its thousands of tensors.
+            self.given = [variable for variable in self.given if variable.code in statement.code] or self.given
         self.recorder = Recorder(memories, number, guard, [variable.specimen for variable in self.given])
         self.value: object = None
         self.error: StepError | None = None
@@ -103,7 +106,7 @@ class Trial:
             return StepError("SystemExit", "A step cannot end the app; ctrl+q quits.")
         failed, call = self.recorder.failed or (None, None)
         call = call if failed is error or failed is error.__context__ else None
-        describe: Callable[[Blocker], str] = Blocker.sentence
+        describe: Describe = sentences
         for subject in tensors_in(call.args[:1] if call else ()):
             describe = partial(lineage.explain, specimen=self.recorder.recall(subject), step=self.number)
         found = diagnose(error, call, describe)
@@ -144,6 +147,8 @@ class Trial:
 
     def record(self, effect: Effect, name: str | None, result: Specimen | None) -> Record:
         recorder = self.recorder
+        if result and recorder.operations and recorder.operations[-1].result.place == result.place:
+            recorder.operations[-1].result = replace(recorder.operations[-1].result, axes=result.axes)
         staged = stages.stages_of(recorder.operations, self.given, self.number)
         unseen = result.bare_facts.storage_bytes if result and effect in ("new", "copy") else 0
         step = Step(

@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
+
+from tensorscope.engine import internals
 from tensorscope.engine.tensor.memory import Array, Memories, Memory
 from tensorscope.engine.tensor.specimen import Specimen
 from tensorscope.engine.tensor.unfold import unfold
@@ -17,11 +20,22 @@ class Variable:
     code: str
     nested: bool
     identity: int
+    state: object
     specimen: Specimen
 
     @property
     def home(self) -> Memory | None:
         return self.specimen.memory and self.specimen.memory.home
+
+
+def _state(value: Array) -> object:
+    """Equal while nothing that we show of a tensor has changed, and far cheaper than examining it."""
+    if type(value) not in (torch.Tensor, torch.nn.Parameter) or not isinstance(value, torch.Tensor):
+        return object()
+    if value.layout != torch.strided or value.is_nested or not internals.has_plain_storage(value) or not value.is_leaf:
+        return object()
+    storage, layout = value.untyped_storage(), (value.shape, value.stride(), value.storage_offset())
+    return id(value), id(storage), storage.nbytes(), layout, value.dtype, value.requires_grad
 
 
 class Variables:
@@ -60,11 +74,14 @@ class Variables:
             found = () if root.startswith("__") else unfold(root, self._names.get(root))
             variables = []
             for name, code, value, nested in found:
-                specimen, old = look(value), self._by_name.get(name)
+                old, state = self._by_name.get(name), _state(value)
+                if old and old.state == state and old.specimen.memory and old.specimen.memory.owner() is not None:
+                    variables.append(old)
+                    continue
+                specimen = look(value)
                 if old and old.identity == id(value) and old.specimen.place == specimen.place:
-                    axes = old.specimen.axes or specimen.axes
-                    specimen = replace(specimen, axes=axes, culprits=old.specimen.culprits)
-                variables.append(Variable(name, root, code, nested, id(value), specimen))
+                    specimen = replace(specimen, axes=old.specimen.axes, culprits=old.specimen.culprits)
+                variables.append(Variable(name, root, code, nested, id(value), state, specimen))
             self.put(root, variables[:1] if root == LAST_RESULT else variables)
             fresh += variables
         for variable in fresh:

@@ -4,6 +4,7 @@ import ast
 from dataclasses import replace
 from typing import Any
 
+from tensorscope.core.script import opened_path
 from tensorscope.engine.tensor import hazards, numpy_steps
 from tensorscope.engine.tensor.changes import Changes
 from tensorscope.engine.tensor.trial import Record, Trial, leading_tensor
@@ -39,8 +40,14 @@ def verdict(trial: Trial, changes: Changes, names: dict[str, Any], variables: Va
         *hazards.overlapping_writes(operations, [v for v in changes.variables if v.root in statement.mentions]),
         *hazards.pinned_storages(bound, [old for old in trial.given if old.root in statement.binds], variables),
     ]
+    opened = (
+        (v.name for v in variables if v.home and v.home.born == trial.number)
+        if opened_path(statement.code)
+        else iter(())
+    )
     record.step = replace(
         record.step,
+        name=record.step.name or next(opened, None),
         changed=tuple(variable.name for variable in changes.variables if not variable.nested),
         nested_changed=tuple(variable.name for variable in changes.variables if variable.nested),
         warnings=() if trial.error else tuple(warnings),

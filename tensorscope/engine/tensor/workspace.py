@@ -18,7 +18,7 @@ from tensorscope.engine.tensor import numpy_steps
 from tensorscope.engine.tensor.changes import Before, Changes
 from tensorscope.engine.tensor.guards import CallersTensors, SmallAndReadOnly, read_only_arrays
 from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, SMALL, Array, Memories
-from tensorscope.engine.tensor.pure import Evaluator, NotPure, TooLarge, looks_pure
+from tensorscope.engine.tensor.pure import Evaluator, NotPure, TooLarge, is_pure, looks_pure
 from tensorscope.engine.tensor.recorder import Guard
 from tensorscope.engine.tensor.sandbox import GlobalState
 from tensorscope.engine.tensor.specimen import examine
@@ -137,7 +137,7 @@ class Workspace:
         trial = Trial(statement, number, self.names, self.variables, self.memories, guard)
         recorder = trial.recorder
         # A pure statement touches only its own names, which keeps a step cheap among thousands of variables.
-        pure = looks_pure(statement)
+        pure = is_pure(statement, self.names)
         roots = [*statement.binds, *[LAST_RESULT] * isinstance(statement.node, ast.Expr)]
         way_back = self._way_back([*statement.mentions, *roots], roots) if pure else None
         before = Before(trial.given, compared=[]) if pure else Before(self.variables, [trial.given, self.variables])

@@ -82,7 +82,7 @@ def lines(picture: Picture, width: int, height: int) -> list[Text]:
     """The least needed lines go first when the height is short."""
     rows = _rows(picture, width) if picture.facts.layout else {}
     if picture.facts.layout and not rows:
-        rows = {"shape": Text(" 0-D: one element, and no strides", MUTED)}
+        rows = {"shape": Text(" 0-D: one element, no strides", MUTED)}
     parts = {label: [row] for label, row in rows.items()}
     parts["gap"] = [Text()] * bool(rows)
     parts |= {label: wrapped(text, width, indent=1) for label, text in _sentences(picture).items()}

@@ -62,8 +62,8 @@ class Report:
             if portrait := self.ask(Inspect(subject)):
                 parts += self._picture(Picture(portrait), width)
         if rows:
-            names = max(len(row.name) for row in rows)
-            lines = [Text.assemble(" ", variables.variable_line(row, width - 3, names)) for row in rows]
+            widths = variables.column_widths(rows)
+            lines = [Text.assemble(" ", variables.variable_line(row, width - 3, widths)) for row in rows]
             more = f"{page.total - len(rows):,} more" if page.total > len(rows) else ""
             parts.append(_frame("Variables", lines, width, more))
         return Group(*parts) if parts else Text("No tensors.")

@@ -43,7 +43,8 @@ def headline(code: str, number: int, right: Text, width: int, selected: bool = F
 
 
 def step_line(step: Step, number: int, width: int, selected: bool = False) -> Text:
-    return headline(step.code, number, _effect(step.effect, step.allocated), width, selected)
+    effect = "new" if step.effect == "none" and step.allocated else step.effect
+    return headline(step.code, number, _effect(effect, 0 if step.error else step.allocated), width, selected)
 
 
 def brief(step: Step, width: int) -> list[Text]:
@@ -142,7 +143,9 @@ def _stage_words(stage: Stage) -> tuple[str, str, str, str]:
 def preview_line(step: Step) -> Text:
     """What a line would do, before it is entered."""
     if step.error:
-        return plain(f"would fail: {step.error.explanation or step.error.message}".split("\n")[0], BAD)
+        # A half-typed line is wrong in many ways that are not worth a word.
+        why = step.error.explanation or step.error.message.split("\n")[-1] * (step.error.type == "EinopsError")
+        return plain(f"would fail: {why.strip()}" if why else "", BAD)
     if step.tensor is None:
         return plain(step.output.split("\n")[0], MUTED)
     words = {

@@ -1,5 +1,7 @@
 """One line a variable, grouped by storage."""
 
+from collections.abc import Collection
+
 from rich.text import Text
 
 from tensorscope.core import units
@@ -14,8 +16,17 @@ _GROUP_WIDTH = 13
 _BAR_WIDTH = 8
 
 
-def variable_line(row: VariableRow, width: int, longest_name: int) -> Text:
-    names = min(longest_name, max(8, width - _GROUP_WIDTH - 20))
+def column_widths(rows: Collection[VariableRow]) -> tuple[int, int]:
+    """Of the names and the shapes."""
+    return max((len(row.name) for row in rows), default=1), max((len(_shape(row)) for row in rows), default=0)
+
+
+def _shape(row: VariableRow) -> str:
+    return "" if row.facts.shape is None else clip(str(row.facts.shape), 28)
+
+
+def variable_line(row: VariableRow, width: int, widths: tuple[int, int]) -> Text:
+    names = min(widths[0], max(8, width - _GROUP_WIDTH - 20))
     facts = row.facts
     group = f"{row.group:<4} {units.size(row.group_bytes):>7}" if row.first and row.group else ""
     name = printable(row.name) if len(row.name) <= names else "…" + printable(row.name)[1 - names :]
@@ -26,7 +37,7 @@ def variable_line(row: VariableRow, width: int, longest_name: int) -> Text:
     if width - line.cell_len > 36:
         span = facts.layout.span if facts.layout else range(0)
         line.append_text(extent_bar(span, facts.slots, _BAR_WIDTH)).append(" ")
-    line.append("" if facts.shape is None else clip(str(facts.shape), 40).ljust(7) + " ")
+    line.append(_shape(row).ljust(widths[1] if width > 60 else 0) + " ")
     tags = [facts.dtype] * (width > 60 or facts.dtype != "float32") + [facts.device] * (facts.device != "cpu")
     line.append("".join(f"{tag} " for tag in tags), MUTED)
     if row.overlaps:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import zip_longest
+from typing import Self
 
 from rich.console import Console, RenderableType
 from rich.segment import Segment
@@ -27,6 +28,7 @@ class Canvas(Widget):
     DEFAULT_CSS = "Canvas { height: 1fr; }"
 
     def __init__(self, draw: Callable[[int, int], Drawing], title: str | None = None, id: str | None = None) -> None:
+        self._frame_rows: tuple[Region, ...] = ()
         super().__init__(id=id, classes=None if title is None else "framed")
         self._draw = draw
         self._strips: list[Strip] = []
@@ -38,10 +40,24 @@ class Canvas(Widget):
 
     def caption(self, title: str, subtitle: str = "") -> None:
         """Write plain text on the top and bottom of the frame."""
-        if (title, subtitle) != self._captions:
-            self._captions = title, subtitle
-            self.border_title = Content(printable(title)) if title else None
-            self.border_subtitle = Content(printable(subtitle)) if subtitle else None
+        if (title, subtitle) == self._captions:
+            return
+        # Textual would repaint the whole widget, and some captions change with every key.
+        (width, height), (left, top) = self.outer_size, self.content_offset
+        rows = zip((-top, height - top - 1), self._captions, (title, subtitle), strict=True)
+        self._frame_rows = tuple(Region(-left, y, width, 1) for y, old, new in rows if old != new and width)
+        self._captions = title, subtitle
+        self.border_title = Content(printable(title)) if title else None
+        self.border_subtitle = Content(printable(subtitle)) if subtitle else None
+        self._frame_rows = ()
+
+    def refresh(self, *regions: Region, **options: bool) -> Self:
+        return super().refresh(*(regions or self._frame_rows), **options)
+
+    def on_resize(self) -> None:
+        # The frame is painted before the content, so it has missed any caption that `draw` sets for this size.
+        self.redraw()
+        self.refresh()
 
     def redraw(self) -> None:
         size, old = self.size, self._strips

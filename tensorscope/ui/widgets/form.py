@@ -1,6 +1,6 @@
 """One-line labelled fields. Up and down move between them; escape leaves them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import ClassVar
 
 from rich.text import Text
@@ -77,7 +77,11 @@ class TextField(Field):
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "leave", "leave the field", show=False)]
 
-    def __init__(self, key: str, label: str, value: str = "", placeholder: str = "") -> None:
+    def __init__(
+        self, key: str, label: str, value: str = "", placeholder: str = "", leave: Callable[[], None] | None = None
+    ) -> None:
+        """`leave` places the focus on escape; by default the nearest ancestor that takes it gets it."""
+        self._leave = leave
         self._input = LineInput(value, placeholder)
         self._known = value
         super().__init__(key, label, self._input)
@@ -98,9 +102,11 @@ class TextField(Field):
             self.post_message(self.Changed(self))
 
     def action_leave(self) -> None:
-        """Focus the nearest ancestor that takes it, so that single-letter keys work again."""
         holders = (node for node in self.ancestors if isinstance(node, Widget) and node.can_focus)
-        self.screen.set_focus(next(holders, None))
+        if self._leave:
+            self._leave()
+        else:
+            self.screen.set_focus(next(holders, None))
 
 
 class ChoiceField(Field):

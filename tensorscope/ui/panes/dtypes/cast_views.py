@@ -18,7 +18,7 @@ from tensorscope.render.styles import CAUTION, MUTED, STRONG
 from tensorscope.ui.pane import Pane
 from tensorscope.ui.panes.dtypes.panels import FormatPanel, how_many
 from tensorscope.ui.panes.dtypes.selection import Selection
-from tensorscope.ui.panes.dtypes.view import FRAME, Panel, View
+from tensorscope.ui.panes.dtypes.view import FRAME, View
 from tensorscope.ui.widgets.canvas import Canvas
 from tensorscope.ui.widgets.rows import Rows
 
@@ -34,7 +34,7 @@ class MeasuringView(View):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("r", "run", "measure", tooltip="read the values, and cast them")]
 
     def __init__(self, selection: Selection, pane: Pane, table: Canvas) -> None:
-        self._histogram = Panel(self._histogram_lines)
+        self._histogram = Canvas(self._histogram_lines, "")
         super().__init__(selection, table, self._histogram)
         self._pane = pane
         self._reports: dict[CastWorkspace, CastReport] = {}

@@ -10,12 +10,13 @@ from tensorscope.core.formats.stored import part_names
 from tensorscope.render.dtypes.bits import BitRows, bit_worth
 from tensorscope.render.dtypes.facts import facts
 from tensorscope.ui.panes.dtypes.selection import Selection
-from tensorscope.ui.panes.dtypes.view import FRAME, Panel
+from tensorscope.ui.panes.dtypes.view import FRAME
+from tensorscope.ui.widgets.canvas import Canvas
 
 _ROOMY_ROWS = 10
 
 
-class BitEditor(Panel):
+class BitEditor(Canvas):
     DEFAULT_CSS = "BitEditor { padding: 0 1; }"
     PLACE = "Bits"
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -27,7 +28,7 @@ class BitEditor(Panel):
     ]
 
     def __init__(self, selection: Selection) -> None:
-        super().__init__(self._lines)
+        super().__init__(self._lines, "")
         self._selection = selection
 
     def wanted_height(self, room: int) -> int:

@@ -13,7 +13,8 @@ from tensorscope.render.dtypes.values import ValueGrid
 from tensorscope.ui.panes.dtypes.editor import BitEditor
 from tensorscope.ui.panes.dtypes.panels import Elsewhere, LimitsTable, Precision, RangeBars
 from tensorscope.ui.panes.dtypes.selection import Selection
-from tensorscope.ui.panes.dtypes.view import FRAME, Panel, View, split
+from tensorscope.ui.panes.dtypes.view import FRAME, View, split
+from tensorscope.ui.widgets.canvas import Canvas
 
 _EVERY_FORMAT = FRAME + 1 + len(REAL_FORMATS)
 _FEW_FORMATS = FRAME + 1 + 4
@@ -71,7 +72,7 @@ class FinfoView(View):
         return split(room, _EVERY_FORMAT + 6, _FEW_FORMATS)
 
 
-class ValueList(Panel):
+class ValueList(Canvas):
     PLACE = "Values"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("left,h", "move(-1, 0)", "value", tooltip="move between the values", key_display="←↑↓→"),
@@ -84,7 +85,7 @@ class ValueList(Panel):
     ]
 
     def __init__(self, selection: Selection) -> None:
-        super().__init__(self._lines)
+        super().__init__(self._lines, "")
         self._selection = selection
         self._top = 0
 

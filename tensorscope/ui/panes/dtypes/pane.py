@@ -21,8 +21,9 @@ from tensorscope.ui.panes.dtypes import number_views
 from tensorscope.ui.panes.dtypes.cast_views import CastView, MeasuringView, TensorView
 from tensorscope.ui.panes.dtypes.selection import Selection
 from tensorscope.ui.panes.dtypes.sum_view import SUM_DEFAULTS, SumView
-from tensorscope.ui.panes.dtypes.view import View, ViewField, ViewNames
+from tensorscope.ui.panes.dtypes.view import View, ViewNames
 from tensorscope.ui.widgets.dialogs import AskText
+from tensorscope.ui.widgets.form import TextField
 
 _YES_OR_NO = dict.fromkeys(("yes", "true", "1", "on"), True) | dict.fromkeys(("no", "false", "0", "off"), False)
 
@@ -74,7 +75,7 @@ class DtypesPane(Pane):
         ]
         self._views = {view.NAME: view for view in views}
         self._names = ViewNames(list(self._views), self._show)
-        self._value = ViewField("value", selection.text, lambda: self._view.take_focus())
+        self._value = TextField("value", "value", selection.text, leave=lambda: self._view.take_focus())
 
     @property
     def _view(self) -> View:

@@ -12,12 +12,12 @@ from tensorscope.render.dtypes.limits import GLOSSARY, limits_table, torch_notes
 from tensorscope.render.dtypes.tables import REAL_FORMATS, most_used, wrapped
 from tensorscope.render.styles import MUTED
 from tensorscope.ui.panes.dtypes.selection import Selection
-from tensorscope.ui.panes.dtypes.view import Panel
+from tensorscope.ui.widgets.canvas import Canvas
 
 
-class FormatPanel(Panel):
+class FormatPanel(Canvas):
     def __init__(self, selection: Selection) -> None:
-        super().__init__(self.lines)
+        super().__init__(self.lines, "")
         self.selection = selection
         self.format_at: Sequence[RealFormat | None] = ()
         """For each line drawn, from the top."""

@@ -14,7 +14,9 @@ from tensorscope.render.dtypes.tables import wrapped
 from tensorscope.render.styles import MUTED
 from tensorscope.ui.panes.dtypes.panels import FormatPanel
 from tensorscope.ui.panes.dtypes.selection import Selection
-from tensorscope.ui.panes.dtypes.view import FRAME, Panel, View, ViewField, split
+from tensorscope.ui.panes.dtypes.view import FRAME, View, split
+from tensorscope.ui.widgets.canvas import Canvas
+from tensorscope.ui.widgets.form import TextField
 
 SUM_DEFAULTS = {"start": "0", "step": "1", "times": "10,000"}
 _EXPLANATION_ROWS = 3
@@ -54,9 +56,9 @@ class SumView(View):
     SHOWS_NUMBER = False
 
     def __init__(self, selection: Selection) -> None:
-        self.fields = [ViewField(key, value, self.take_focus) for key, value in SUM_DEFAULTS.items()]
+        self.fields = [TextField(key, key, value, leave=self.take_focus) for key, value in SUM_DEFAULTS.items()]
         self._table = SumTable(selection)
-        self._chart = Panel(self._chart_lines)
+        self._chart = Canvas(self._chart_lines, "")
         super().__init__(selection, self._table, self._chart)
 
     def compose(self) -> ComposeResult:
@@ -77,7 +79,7 @@ class SumView(View):
             field.mark(invalid=False)
         self.redraw()
 
-    def on_field_changed(self, event: ViewField.Changed) -> None:
+    def on_field_changed(self, event: TextField.Changed) -> None:
         event.stop()
         try:
             self.fill({})

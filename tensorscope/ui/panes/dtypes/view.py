@@ -1,44 +1,18 @@
 """What the pane's views have in common, and the line that names them."""
 
 from collections.abc import Callable, Sequence
-from typing import ClassVar, Self
+from typing import ClassVar
 
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
-from textual.geometry import Region
 from textual.widget import Widget
 
 from tensorscope.render.styles import CURSOR, KEY, MUTED
 from tensorscope.ui.panes.dtypes.selection import Selection
-from tensorscope.ui.widgets.canvas import Canvas, Drawing
-from tensorscope.ui.widgets.form import TextField
+from tensorscope.ui.widgets.canvas import Canvas
 
 FRAME = 2
-
-
-class Panel(Canvas):
-    """A framed canvas that writes its captions while it draws."""
-
-    def __init__(self, draw: Callable[[int, int], Drawing]) -> None:
-        self._frame_rows: tuple[Region, ...] = ()
-        super().__init__(draw, title="")
-
-    def caption(self, title: str, subtitle: str = "") -> None:
-        """Textual repaints a whole widget for a new caption, and here captions change with every key."""
-        (width, height), (left, top) = self.outer_size, self.content_offset
-        rows = zip((-top, height - top - 1), self._captions, (title, subtitle), strict=True)
-        self._frame_rows = tuple(Region(-left, y, width, 1) for y, old, new in rows if old != new)
-        super().caption(title, subtitle)
-        self._frame_rows = ()
-
-    def refresh(self, *regions: Region, **options: bool) -> Self:
-        return super().refresh(*(regions or self._frame_rows), **options)
-
-    def on_resize(self) -> None:
-        # The frame is painted before the content, so it has missed the captions for this size.
-        self.redraw()
-        self.refresh()
 
 
 class View(Widget):
@@ -84,17 +58,6 @@ class View(Widget):
 def split(room: int, first: int, least_second: int) -> list[int]:
     """The first panel gets what it wants, and the second the rest if that is enough for it."""
     return [first, room - first] if room - first >= least_second else [room, 0]
-
-
-class ViewField(TextField):
-    """Escape hands the focus back to the view."""
-
-    def __init__(self, key: str, value: str, leave: Callable[[], None]) -> None:
-        super().__init__(key, key, value)
-        self._leave = leave
-
-    def action_leave(self) -> None:
-        self._leave()
 
 
 class ViewNames(Canvas):

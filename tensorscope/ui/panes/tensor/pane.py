@@ -1,6 +1,6 @@
 """Joins the prompt, the steps, the variables and the picture to the session."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import ClassVar
 
@@ -14,15 +14,15 @@ from tensorscope.core.errors import EngineLost, InputError, TensorscopeError
 from tensorscope.core.names import pick_word
 from tensorscope.core.quantities import parse_count
 from tensorscope.core.script import opened_path
-from tensorscope.protocol.tensor import AllowWrites, Complete, Inspect, Preview, Read, Step, Subject
+from tensorscope.protocol.tensor import AllowWrites, Complete, Inspect, Step, Subject
 from tensorscope.render.styles import MUTED
 from tensorscope.render.tensor import steps
-from tensorscope.render.tensor.picture import Picture
 from tensorscope.render.text import plain
 from tensorscope.session import Consent, Source, failure_to_open
 from tensorscope.ui.pane import GiveUp, OpenPane, Pane, Shared
 from tensorscope.ui.panes.tensor import files, writers
 from tensorscope.ui.panes.tensor.heights import share_out
+from tensorscope.ui.panes.tensor.lens import Lens
 from tensorscope.ui.panes.tensor.prompt import Prompt
 from tensorscope.ui.panes.tensor.scope import Scope
 from tensorscope.ui.panes.tensor.step_list import StepList
@@ -31,7 +31,6 @@ from tensorscope.ui.widgets.canvas import Canvas
 
 EXAMPLE = Source.of_code("x = torch.arange(12.).view(3, 4)", "y = x.transpose(0, 1)")
 _WIDE = 110
-_PREVIEW = Subject()
 
 
 class TensorPane(Pane):
@@ -67,8 +66,7 @@ class TensorPane(Pane):
         self._lists = Horizontal(self._steps, self._variables)
         self._hint_text = Text()
         self._hint = Canvas(lambda width, height: [self._hint_text], id="hint")
-        self._subject: Subject | None = None
-        """What is shown while no preview is."""
+        self._lens = Lens(self, self._scope, self._variables)
         self._variables_in_front = shared.startup.live
         self._writes_allowed = False
         self._seen: Step | None = None
@@ -108,10 +106,10 @@ class TensorPane(Pane):
             number = parse_count(settings["step"], "step") if "step" in settings else len(self._session.steps)
             stage = parse_count(settings["stage"], "stage", least=0) if "stage" in settings else None
             self._steps.select(number - 1, stage)
-            self._subject = self._subject_of_selection()
+            self._lens.subject = self._lens.subject_at(self._steps.index, stage)
         if "show" in settings:
-            self._subject = Subject(settings["show"])
-            if await self.shared.engine.ask(Inspect(self._subject)) is None:
+            self._lens.subject = Subject(settings["show"])
+            if await self.shared.engine.ask(Inspect(self._lens.subject)) is None:
                 raise InputError(f"there is no tensor named {settings['show']!r} to show")
         self._arrange()
         await self._look_again()
@@ -119,8 +117,6 @@ class TensorPane(Pane):
             self._scope.go_to(settings["cursor"])
         if settings.get("prompt", "") != self._prompt.text:
             self._prompt.fill(settings.get("prompt", ""))
-
-    # Steps
 
     async def _start(self, opens_a_file: bool) -> None:
         try:
@@ -154,20 +150,22 @@ class TensorPane(Pane):
         if session.is_current and not session.replaying:
             self._scope.notice = "No tensor yet."
             self._follow_new_steps()
-            self._look(self._look_again)
+            self._lens.soon(self._look_again)
         self._arrange()
 
     def _follow_new_steps(self) -> None:
-        """Show the newest result. A step without one leaves the picture, unless it opened a file."""
+        """Show the newest result. A step without one leaves the picture as it is."""
         for step in reversed(self._session.steps):
             if step is self._seen:
                 break
-            if step.name or (opened_path(step.code) and not step.error):
-                self._subject = Subject(step.name) if step.name else None
+            if step.name:
+                self._lens.subject = Subject(step.name)
                 break
         if self._session.steps:
             self._seen = last = self._session.steps[-1]
             self._variables_in_front = bool(opened_path(last.code))
+            if self._variables_in_front:
+                self._variables.clear_filter()
 
     async def _ask_consent(self, costly: Sequence[tuple[int, Step]]) -> Consent:
         from tensorscope.ui.widgets.dialogs import Choose
@@ -176,79 +174,14 @@ class TensorPane(Pane):
         answer = await self.app.push_screen_wait(question)
         return "run" if answer == "y" else "skip" if answer == "s" else "cancel"
 
-    # The picture
-
-    def _look(self, work: Callable[[], Awaitable[None]], group: str = "picture") -> None:
-        async def look() -> None:
-            try:
-                await work()
-            except EngineLost as error:
-                self._subject = None
-                self._prompt.fill("")
-                self.notify(f"{error} The steps will run again with the next line.", severity="error")
-
-        if self._session.is_current:
-            self.attempt(look, newest_of=group)
-
     async def _look_again(self) -> None:
-        shown = self._subject is not None and await self._show(self._subject)
-        await self._variables.reload(point_at=self._subject.name if self._subject else None)
-        if not shown:
-            self._subject = Subject(self._variables.selected or "")
-            if not await self._show(self._subject):
-                self._scope.show(None)
-        if self._prompt.text and self._prompt.has_focus:
+        await self._lens.refresh()
+        if self._prompt.text:
             await self._preview()
 
-    async def _show(self, subject: Subject, title: str = "") -> bool:
-        portrait = await self.shared.engine.ask(Inspect(subject))
-        if portrait is None:
-            return False
-        picture = Picture(portrait, title)
-        if subject.step is not None:
-            picture.title = f"step {subject.step}: {picture.name}"
-        if self._scope.picture:
-            picture.follow(self._scope.picture)
-        await self._fetch(picture)
-        if subject != _PREVIEW:
-            self.shared.current_tensor = portrait.name if portrait.code else None
-        self._scope.show(picture)
-        return True
-
-    async def _fetch(self, picture: Picture) -> None:
-        picture.forget_if_large()
-        if slots := self._scope.missing(picture):
-            cells = await self.shared.engine.ask(Read(picture.portrait.subject, slots))
-            picture.add(cells)
-
-    async def _fill_in(self) -> None:
-        if picture := self._scope.picture:
-            await self._fetch(picture)
-            self._scope.redraw()
-
-    async def _show_subject(self) -> None:
-        if not (self._subject and await self._show(self._subject)):
-            await self._look_again()
-
-    def _subject_of_selection(self) -> Subject | None:
-        """A step without a result shows the last one before it."""
-        index, history = self._steps.index, self._session.steps
-        if self._steps.stage is not None:
-            return Subject(step=index + 1, stage=self._steps.stage)
-        number = next((n for n in range(index + 1, 0, -1) if history[n - 1].tensor), None)
-        return Subject(history[-1].name) if number == len(history) else Subject(step=number) if number else None
-
     async def _preview(self) -> None:
-        code = self._prompt.text.strip()
-        step = await self.shared.engine.ask(Preview(code)) if code and self._prompt.has_focus else None
-        # A half-typed line is wrong in many ways that are not worth a word.
-        quiet = step is None or (step.error and not step.error.explanation and step.error.type != "EinopsError")
-        self._set_hint(steps.preview_line(step) if step and not quiet else Text())
-        picture = self._scope.picture
-        if step and step.tensor:
-            await self._show(_PREVIEW, f"preview: {code if len(code) <= 24 else '…' + code[-23:]}")
-        elif picture and picture.portrait.subject == _PREVIEW and not (code and self._prompt.has_focus):
-            await self._show_subject()
+        step = await self._lens.preview(self._prompt.text.strip() if self._prompt.has_focus else "")
+        self._set_hint(steps.preview_line(step) if step else Text())
 
     def _set_hint(self, text: Text) -> None:
         self._hint_text = text
@@ -274,8 +207,6 @@ class TensorPane(Pane):
         )
         self._steps.redraw()
 
-    # Messages
-
     def on_resize(self) -> None:
         self._arrange()
 
@@ -284,7 +215,7 @@ class TensorPane(Pane):
             self._variables_in_front = not self._steps.has_focus
         self._arrange()
         if self._prompt.text:
-            self._look(self._preview, "preview")
+            self._lens.soon(self._preview, "preview")
 
     def on_prompt_entered(self, message: Prompt.Entered) -> None:
         self._run(message.code)
@@ -293,7 +224,7 @@ class TensorPane(Pane):
         if self._prompt.wrapped_document.height != self._prompt.size.height:
             self._arrange()
         if not self._session.waiting:
-            self._look(self._preview, "preview")
+            self._lens.soon(self._preview, "preview")
 
     def on_prompt_wants_completion(self) -> None:
         async def complete() -> None:
@@ -303,31 +234,28 @@ class TensorPane(Pane):
                 self._prompt.extend(typed, words)
             self._set_hint(plain("  ".join(words[:60]) if len(words) != 1 else "", MUTED))
 
-        self._look(complete, "preview")
+        self._lens.soon(complete, "preview")
 
     def on_step_list_selected(self) -> None:
-        self._subject = self._subject_of_selection() or self._subject
         self._arrange()
-        self._look(self._show_subject)
+        self._lens.point_at(self._lens.subject_at(self._steps.index, self._steps.stage))
 
     def on_step_list_edit(self) -> None:
         self._prompt.fill(self._session.steps[self._steps.index].code)
         self.action_focus_prompt()
 
     def on_variable_list_picked(self, message: VariableList.Picked) -> None:
-        self._subject = Subject(message.name)
-        self._look(self._show_subject)
+        self._lens.point_at(Subject(message.name))
 
     def on_rows_chosen(self) -> None:
-        self._subject = Subject(self._variables.selected or "")
-        self._look(self._show_subject)
+        self._lens.point_at(Subject(self._variables.selected or ""))
         self.screen.set_focus(self._scope.grid)
 
     def on_scope_wants(self, message: Scope.Wants) -> None:
         if message.what == "cells":
             if self.shared.engine.busy:
                 self._scope.redraw()
-            self._look(self._fill_in, "cells")
+            self._lens.soon(self._lens.fill_in, "cells")
         elif message.what == "go":
             self.attempt(self._go_to)
         else:
@@ -355,8 +283,6 @@ class TensorPane(Pane):
         else:
             self._prompt.fill(code.before, code.after)
             self.action_focus_prompt()
-
-    # Keys
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "cancel":

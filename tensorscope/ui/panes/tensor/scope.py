@@ -136,8 +136,7 @@ class Scope(Widget):
 
     def action_page(self, by: int) -> None:
         if plan := self._grid_plan():
-            one_row = plan.picture.layout.rank < 2
-            self.action_move(*((0, by * len(plan.columns)) if one_row else (by * len(plan.rows), 0)))
+            self.action_move(by * len(plan.rows), 0)
 
     def action_pick(self, by: int) -> None:
         if (picture := self.picture) and picture.layout.rank > 2:
@@ -169,9 +168,9 @@ class Scope(Widget):
         if picture is None or picture.facts.layout is None:
             return
         in_grid, in_storage = (event.screen_offset - part.content_region.offset for part in (self.grid, self.storage))
-        if event.widget is self.grid and plan and (index := plan.index_at(*in_grid)) is not None:
+        if self.grid.size.contains_point(in_grid) and plan and (index := plan.index_at(*in_grid)) is not None:
             picture.go_to_index(index)
-        slot = Strip(picture, *self.storage.size).slot_at(*in_storage) if event.widget is self.storage else None
+        slot = Strip(picture, *self.storage.size).slot_at(*in_storage)
         if slot is not None:
             picture.go_to_slot(slot)
         self.stop_walk()

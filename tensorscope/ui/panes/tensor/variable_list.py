@@ -19,6 +19,7 @@ from tensorscope.ui.widgets.form import Field, TextField
 from tensorscope.ui.widgets.rows import Rows
 
 _AROUND = 80
+_FEW = 6
 
 
 class VariableList(Widget):
@@ -41,7 +42,7 @@ class VariableList(Widget):
         self._filter = TextField("filter", "filter")
         self._pane = pane
         self._known: dict[int, VariableRow] = {}
-        self._longest_name = 1
+        self._widths = (1, 0)
 
     def compose(self) -> ComposeResult:
         yield self._filter
@@ -59,10 +60,13 @@ class VariableList(Widget):
             self.rows.index = 0
             return await self.reload(point_at)
         self._known = page.rows
-        self._longest_name = max((len(row.name) for row in page.rows.values()), default=1)
-        self.border_subtitle = Content(f"{page.total:,}") if page.total > self.rows.size.height else None
+        self._widths = variables.column_widths(page.rows.values())
+        self.border_subtitle = Content(f"{page.total:,} tensors") if page.total > _FEW else None
         self.rows.show(page.total, next((n for n, row in page.rows.items() if row.name == point_at), None))
         return None
+
+    def clear_filter(self) -> None:
+        self._filter.value, self._filter.display = "", False
 
     def action_filter(self) -> None:
         self._filter.display = True
@@ -92,4 +96,4 @@ class VariableList(Widget):
 
     def _line(self, index: int, width: int) -> Text:
         row = self._known.get(index)
-        return variables.variable_line(row, width, self._longest_name) if row else Text("…", MUTED)
+        return variables.variable_line(row, width, self._widths) if row else Text("…", MUTED)

@@ -1,0 +1,98 @@
+"""Decides which tensor the scope shows, and fetches the cells that are in sight."""
+
+from collections.abc import Awaitable, Callable
+
+from tensorscope.core.errors import EngineLost
+from tensorscope.protocol.tensor import Inspect, Preview, Read, Step, Subject
+from tensorscope.render.tensor.picture import Picture
+from tensorscope.ui.pane import Pane
+from tensorscope.ui.panes.tensor.scope import Scope
+from tensorscope.ui.panes.tensor.variable_list import VariableList
+
+_PREVIEW = Subject()
+_LONGEST_TITLE = 24
+
+
+class Lens:
+    def __init__(self, pane: Pane, scope: Scope, variables: VariableList) -> None:
+        self.subject: Subject | None = None
+        """What is shown while no preview is."""
+        self._pane = pane
+        self._shared = pane.shared
+        self._scope = scope
+        self._variables = variables
+
+    def soon(self, work: Callable[[], Awaitable[object]], group: str = "picture") -> None:
+        """Run a look in the background; the newest in a group wins."""
+
+        async def look() -> None:
+            try:
+                await work()
+            except EngineLost as error:
+                # Recovering at once would look again, and could crash again for ever.
+                self.subject = None
+                self._pane.notify(f"{error} The steps will run again with the next line.", severity="error")
+
+        if self._shared.session.is_current:
+            self._pane.attempt(look, newest_of=group)
+
+    def point_at(self, subject: Subject | None) -> None:
+        self.subject = subject or self.subject
+        self.soon(self._show_subject)
+
+    def subject_at(self, index: int, stage: int | None) -> Subject | None:
+        """For a place in the steps. A step without a result shows the last one before it."""
+        steps = self._shared.session.steps
+        if stage is not None:
+            return Subject(step=index + 1, stage=stage)
+        number = next((n for n in range(index + 1, 0, -1) if steps[n - 1].tensor), None)
+        return Subject(steps[-1].name) if number == len(steps) else Subject(step=number) if number else None
+
+    async def refresh(self) -> None:
+        """After the workspace has changed. If the subject is gone, the selected variable takes its place."""
+        shown = self.subject is not None and await self._show(self.subject)
+        await self._variables.reload(point_at=self.subject.name if self.subject else None)
+        if not shown:
+            self.subject = Subject(self._variables.selected or "")
+            if not await self._show(self.subject):
+                self._shared.current_tensor = None
+                self._scope.show(None)
+
+    async def preview(self, code: str) -> Step | None:
+        """A half-typed line keeps the last preview on show, so that the picture does not flicker."""
+        step = await self._shared.engine.ask(Preview(code)) if code else None
+        if step and step.tensor:
+            ending = code if len(code) <= _LONGEST_TITLE else "…" + code[1 - _LONGEST_TITLE :]
+            await self._show(_PREVIEW, f"preview: {ending}")
+        elif not code and self._scope.picture and self._scope.picture.portrait.subject == _PREVIEW:
+            await self._show_subject()
+        return step
+
+    async def fill_in(self) -> None:
+        if picture := self._scope.picture:
+            await self._fetch(picture)
+            self._scope.redraw()
+
+    async def _show_subject(self) -> None:
+        if not (self.subject and await self._show(self.subject)):
+            await self.refresh()
+
+    async def _show(self, subject: Subject, title: str = "") -> bool:
+        portrait = await self._shared.engine.ask(Inspect(subject))
+        if portrait is None:
+            return False
+        picture = Picture(portrait, title)
+        if subject.step is not None:
+            picture.title = f"step {subject.step}: {picture.name}"
+        if self._scope.picture:
+            picture.follow(self._scope.picture)
+        await self._fetch(picture)
+        if subject != _PREVIEW:
+            self._shared.current_tensor = portrait.name if portrait.code else None
+        self._scope.show(picture)
+        return True
+
+    async def _fetch(self, picture: Picture) -> None:
+        picture.forget_if_large()
+        if slots := self._scope.missing(picture):
+            picture.add(await self._shared.engine.ask(Read(picture.portrait.subject, slots)))

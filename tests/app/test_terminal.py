@@ -1,0 +1,101 @@
+"""The installed program in a real pseudo-terminal."""
+
+import signal
+import sys
+import time
+
+import psutil
+import pytest
+
+from tests.app.terminal import Terminal
+
+APP = [sys.executable, "-m", "tensorscope"]
+CTRL_C, CTRL_Q, F8, LEFT, BACKSPACE = "\x03", "\x11", "\x1b[19~", "\x1b[D", "\x7f"
+LEAVE_FULL_SCREEN = b"\x1b[?1049l"
+PROGRAM = """
+import random, signal, torch, tensorscope
+
+def train():
+    weight = torch.arange(6.).view(2, 3)
+    alias = weight.t()
+    state = lambda: (torch.get_rng_state().tolist(), random.getstate(), torch.is_grad_enabled(), signal.getsignal(2))
+    before = state()
+    {stop}
+    print("back", weight.sum().item(), state() == before)
+
+train()
+"""
+
+
+def assert_all_end(processes):
+    def living():
+        return [p for p in processes if p.is_running() and p.status() != psutil.STATUS_ZOMBIE]
+
+    deadline = time.monotonic() + 10
+    while living() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert processes and not living()
+
+
+def test_keys_in_one_burst_before_torch_loads_then_silence_then_a_clean_exit():
+    with Terminal(APP) as app:
+        app.expect("Tensor")
+        app.send(f"n = 19{BACKSPACE}3{LEFT}2\rprint(n * 1001)\rwhile True: pass\r")
+        app.expect("123123")
+        app.expect("running…")
+        app.send(CTRL_C)
+        app.expect("Interrupted")
+        app.drain(0.7)
+        assert not app.read(1)
+        engines = psutil.Process(app.child.pid).children(recursive=True)
+        app.send(CTRL_Q)
+        assert app.wait() == 0
+        assert LEAVE_FULL_SCREEN in app.output
+        assert_all_end(engines)
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGTERM, signal.SIGKILL])
+def test_no_process_outlives_the_app(number):
+    with Terminal([*APP, "-c", "print(7 * 11111)", "-c", "while True: pass"]) as app:
+        app.expect("77777")
+        processes = [psutil.Process(app.child.pid), *psutil.Process(app.child.pid).children(recursive=True)]
+        app.child.kill(number)
+        app.drain(0.5)
+        assert_all_end(processes)
+        assert LEAVE_FULL_SCREEN in app.output or number != signal.SIGTERM
+
+
+def test_a_terminal_without_unicode_gets_ascii():
+    with Terminal(APP, PYTHONIOENCODING="ascii", NO_COLOR="1", TERM="xterm", COLORTERM="") as app:
+        app.expect("y[0, 0] > 0 + 0x1")
+        app.send("\x10")
+        app.drain(0.5)
+        assert app.output.isascii()
+
+
+@pytest.mark.parametrize("stop", ["tensorscope.explore()", "breakpoint()"])
+def test_explore_from_a_script_and_from_pdb(tmp_path, stop):
+    (tmp_path / "train.py").write_text(PROGRAM.format(stop=stop))
+    with Terminal([sys.executable, str(tmp_path / "train.py")]) as app:
+        if stop == "breakpoint()":
+            app.expect("(Pdb)")
+            app.send("tensorscope.explore()\r")
+        app.expect("overlaps alias")
+        app.send("torch.randn(9); torch.set_grad_enabled(False); alias.zero_()\r")
+        app.expect("WriteRefused")
+        app.send("while True: pass\r")
+        app.expect("running…")
+        app.drain(0.3)
+        app.send(CTRL_C)
+        app.expect("Interrupted")
+        app.send(F8)
+        app.expect("may now change")
+        app.send("alias[1, 0] = 101\r")
+        app.expect("101*")
+        app.send(CTRL_Q)
+        if stop == "breakpoint()":
+            while not app.output.rstrip().endswith(b"(Pdb)"):
+                assert app.read(30)
+            app.send("continue\r")
+        assert app.wait() == 0
+        assert b"back 115.0 True" in app.output

@@ -1,0 +1,46 @@
+import pytest
+
+from tensorscope.engine.router import Context, answer
+from tensorscope.protocol.tensor import Inspect, Preview, Read, Reset, Run, Subject
+
+
+class Prompt:
+    """The engine's workspace, asked directly."""
+
+    def __init__(self):
+        self.context = Context()
+        self.count = 0
+        self.ask(Reset())
+
+    def ask(self, request):
+        return answer(request, self.context)
+
+    def run(self, *lines):
+        """Gives the last step."""
+        for line in lines:
+            self.count += 1
+            step = self.ask(Run(line, self.count, in_full=True))
+        return step
+
+    def preview(self, code):
+        return self.ask(Preview(code))
+
+    def portrait(self, name=None, **where):
+        return self.ask(Inspect(Subject(name, **where)))
+
+    def cells(self, name=None, **where):
+        """In the order in which the tensor reads them."""
+        slots = tuple(self.portrait(name, **where).facts.layout.slots())
+        cells = self.ask(Read(Subject(name, **where), slots))
+        return [cells[slot] for slot in slots]
+
+    def __getitem__(self, name):
+        return self.context.workspace.names[name]
+
+
+@pytest.fixture
+def prompt():
+    prompt = Prompt()
+    prompt.run("x = torch.arange(12.).view(3, 4)", "y = x.t()", "a = np.arange(6).reshape(2, 3)")
+    yield prompt
+    prompt.ask(Reset())

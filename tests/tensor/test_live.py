@@ -1,0 +1,60 @@
+"""A workspace on another program's objects, as `explore()` makes it."""
+
+import numpy as np
+import pytest
+import torch
+
+from tensorscope.core.errors import InputError
+from tensorscope.engine.tensor.workspace import Workspace
+from tensorscope.protocol.tensor import AllowWrites
+from tensorscope.session import Session
+from tests.harness import InlineEngine, synchronous
+from tests.tensor.test_session import enter
+
+
+@pytest.fixture
+def program():
+    model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.BatchNorm1d(2))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1, momentum=0.9)
+    model(torch.randn(4, 2)).square().sum().backward()
+    optimizer.step()
+    return {"model": model, "optimizer": optimizer, "x": torch.ones(4, 2), "batch": {"ids": np.arange(3)}}
+
+
+def test_objects_unfold_without_a_copy(program):
+    tensors = Workspace(program).tensors()
+    assert tensors["model.0.weight"] is tensors["optimizer.params.0"] is program["model"][0].weight
+    assert {"model.0.weight.grad", "model.1.running_mean", "optimizer.state.0.momentum_buffer"} <= set(tensors)
+    assert np.shares_memory(tensors["batch.ids"], program["batch"]["ids"])
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x[0] = 5", "x.t().add_(1)", "x.t_()", "x.data = x * 2", "x.numpy()[0] = 5", "x.requires_grad_()",
+        "batch['ids'][0] = 5", "optimizer.step()", "optimizer.zero_grad()", "model(x)", "model[0](x).sum().backward()",
+        "model.half()", "torch.add(x, 1, out=x)",
+    ],
+)  # fmt: skip
+def test_writes_are_refused(program, code):
+    def state():
+        return {name: (repr(value), value.shape) for name, value in Workspace(program).tensors().items()}
+
+    before = state()
+    error = Workspace(program).run(code, 1).error
+    assert error.type == "WriteRefused" or "read-only" in error.message
+    assert state() == before
+
+
+@synchronous
+async def test_allowed_writes_reach_the_caller_once_and_cannot_be_undone(program):
+    engine = InlineEngine()
+    engine.context.workspace = Workspace(program)
+    session = Session(engine)
+    assert (await enter(session, "x += 10", "mine = x.clone().add_(1)")).error is None
+    await engine.ask(AllowWrites(True))
+    await enter(session, "batch['ids'][0] = 5", "x += 1", "mine.zero_()")
+    assert await session.undo()
+    with pytest.raises(InputError, match="cannot be undone"):
+        await session.undo()
+    assert (program["x"][0, 0], program["batch"]["ids"][0]) == (2, 5)
