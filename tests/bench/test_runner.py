@@ -55,10 +55,10 @@ def test_a_slow_product_is_skipped_without_being_started(monkeypatch):
 @pytest.mark.parametrize("seconds", [0.5, 2, 6])
 def test_a_sweep_uses_its_time_limit_and_keeps_it(monkeypatch, seconds):
     device = Clockwork(monkeypatch, rate=2e8)
-    run = device.run("16..256", str(seconds))
-    assert len(run.rows) == run.planned == 5
+    run = device.run("8..128 512", str(seconds))
+    assert len(run.rows) == run.planned == 6
     assert all(result.samples >= 3 for result in run.results)
-    assert seconds / 4 < device.now <= seconds
+    assert seconds / 5 < device.now <= seconds
 
 
 def test_a_slow_first_call_is_kept_apart_and_costs_no_samples(monkeypatch):

@@ -37,7 +37,8 @@ class Probes:
 
     def estimate(self, case: Case, allowance: float) -> Cost:
         """Double a corner of the product until it is plain whether the whole fits the allowance."""
-        shape, side, cost = case.shape, _FIRST_SIDE, Cost(0, 0)
+        shape, cost = case.shape, Cost(0, 0)
+        side = first_side = _FIRST_SIDE if allowance > 1 else _FIRST_SIDE // 2
         # Loading the kernels that fill operands must not count as time per byte.
         with prepared(replace(case, shape=_SMALLEST), self._timer.device.torch):
             self._timer.device.synchronize()
@@ -50,7 +51,7 @@ class Probes:
             if shape.square and replace(case, shape=cube(side)) in self.known:
                 continue
             # On a busy machine even a tiny call can take milliseconds, which says nothing about a larger one.
-            telling = corner.shape.flops >= cube(_FIRST_SIDE).flops or corner.nbytes > _TELLING_BYTES
+            telling = corner.shape.flops >= cube(first_side).flops or corner.nbytes > _TELLING_BYTES
             hopeless = cost.total > 2 * allowance and probe.total > 4 * _TRUSTED_SECONDS and not probe.disturbed
             if cost.total < allowance / 10 or (telling and (hopeless or 3 * probe.total > allowance)):
                 break
