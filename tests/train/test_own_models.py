@@ -130,3 +130,12 @@ def test_a_token_file_that_cannot_be_used_is_refused(cli, tmp_path, array, cause
     np.save(tmp_path / "t.npy", array)
     done = cli("step", "toy-gpt", *SMALL.split(), tmp_path / "t.npy")
     assert done.code == 2 and cause in done.err
+
+
+def test_ids_that_look_like_text_are_ids_and_text_needs_asking(step, cli, tmp_path):
+    letters = 97 + TOKENS % 26
+    letters.astype("uint16").tofile(tmp_path / "a.bin")
+    letters.astype("uint8").tofile(tmp_path / "a.txt")
+    as_ids, as_bytes = (step("toy-gpt", f"{SMALL} {tmp_path / name}") for name in ("a.bin", "a.txt:uint8"))
+    assert as_ids["losses"] == as_bytes["losses"]
+    assert "a.txt:uint8" in cli("step", "toy-gpt", *SMALL.split(), tmp_path / "a.txt").err

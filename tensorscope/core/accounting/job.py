@@ -78,7 +78,7 @@ def _read_rate(text: str) -> float:
 
 _BATCH, _SEQ, _OPTIMIZER, _PRECISION, _ATTENTION, _CHECKPOINTING = recipe_options("fp32")
 _MODEL_HELP = "cruncher, a preset, a config.json or file.py:function"
-_INIT_HELP = "naive is randn; scaled is ÷ √fan-in; auto scales ours and leaves yours"
+_INIT_HELP = "naive: randn; scaled: randn / sqrt(fan-in); auto: scaled, or your own"
 OPTIONS = (
     Option("model", "model", "cruncher", _MODEL_HELP, _read_model, examples=tuple(MODELS)),
     count("dim", "dim", "", "the model's width; empty for its own", most=10**6),

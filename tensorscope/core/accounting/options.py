@@ -83,7 +83,7 @@ def recipe_options(precision: str) -> tuple[Option, ...]:
         choice("optimizer", "optimizer", "adamw", "decides the state kept for each parameter", OPTIMIZER_STATES),
         choice("precision", "precision", precision, formats, PRECISIONS, **aliases),
         choice(
-            "attention", "attention", "fused", "plain keeps the seq × seq scores; fused does not", ("fused", "plain"),
+            "attention", "attention", "fused", "plain keeps the seq-by-seq scores; fused does not", ("fused", "plain"),
             flash="fused", sdpa="fused", eager="plain",
         ),
         switch("checkpointing", "checkpoint", "keep only each layer's input, and recompute the rest"),

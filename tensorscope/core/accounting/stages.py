@@ -177,7 +177,9 @@ def _experts(model: Transformer, recipe: Recipe) -> list[Stage]:
         Stage(weight_copy=(model.experts - ends) * sum(stage.weight_copy for stage in one)),
     ]
     choices = Stage(saved=visits * (3 * _INDEX + 2 * recipe.sizes.compute), scratch=routed + stream)
-    mix = Stage(saved=routed, scratch=stream + 2 * routed)
+    # A recomputed pass still holds the residual stream here, and under autocast the norm's output too.
+    unfinished = recipe.checkpointing * (1 + recipe.sizes.autocast) * stream
+    mix = Stage(saved=routed, scratch=stream + routed + max(routed, unfinished))
     return [_linear(recipe, model.dim, model.experts), choices, *one * (ends - 1), *between, *one, mix]
 
 

@@ -21,7 +21,8 @@ Batches = Callable[[], tuple[Tensor, Tensor]]
 """Gives inputs and targets."""
 _IDS_IN_USE = 256
 _NOISE = 0.1
-_WITHOUT_HEADER = (Kind.RAW, Kind.TEXT, Kind.JSON, Kind.PICKLE, Kind.COMPRESSED)
+# Raw ids can begin like any of these by chance.
+_LOOKALIKES = (Kind.TEXT, Kind.JSON, Kind.PICKLE, Kind.COMPRESSED)
 
 
 def regression(dim: int, recipe: Recipe, seed: int) -> Batches:
@@ -79,9 +80,9 @@ def _open(text: str, model: Transformer) -> np.ndarray:
         file, _, detail = text.rpartition(":")
         path = as_path(file)
     kind = kind_of(path)
-    if kind in _WITHOUT_HEADER and (detail or kind is not Kind.TEXT):
+    if kind is Kind.RAW or (kind in _LOOKALIKES and (detail or path.suffix.lower() == ".bin")):
         arrays, detail = open_tensors(path, detail or f"uint{8 * token_bytes(model.vocabulary)}"), ""
-    elif kind is Kind.TEXT:
+    elif kind in (Kind.TEXT, Kind.JSON):
         raise InputError(f"{path} is text, not token ids; to train on its bytes, give {path}:uint8")
     else:
         arrays = open_tensors(path)
