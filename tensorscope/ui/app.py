@@ -17,16 +17,17 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from tensorscope.core.errors import TensorscopeError
+from tensorscope.lessons.stage import PreparedSession
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
 from tensorscope.render.text import printable
-from tensorscope.session import Session
 from tensorscope.ui.filters import AsciiOnly
+from tensorscope.ui.guide import GuideFirstHints, MainScreen
 from tensorscope.ui.keys import Action, actions_of
 from tensorscope.ui.pane import GiveUp, OpenPane, Pane, Shared
 from tensorscope.ui.panes import PANES
 from tensorscope.ui.theme import app_theme, named_colours
-from tensorscope.ui.widgets.chrome import SMALLEST_WINDOW, KeyHints, Tabs, TooSmall
+from tensorscope.ui.widgets.chrome import SMALLEST_WINDOW, Tabs, TooSmall
 
 
 class TensorscopeApp(App[None]):
@@ -51,7 +52,7 @@ class TensorscopeApp(App[None]):
 
     def __init__(self, startup: Startup, engine: Engine, jobs: Engine) -> None:
         super().__init__()
-        self.shared = Shared(startup, engine, jobs, Session(engine))
+        self.shared = Shared(startup, engine, jobs, PreparedSession(engine))
         self.failure: TensorscopeError | None = None
         """Why the app could not open as asked; the command line reports it."""
         self.animation_level = "none"
@@ -71,13 +72,17 @@ class TensorscopeApp(App[None]):
         """The pane in front."""
         return self._panes[self._tabs.current]
 
+    def get_default_screen(self) -> MainScreen:
+        self.main_screen = MainScreen(id="_default")
+        return self.main_screen
+
     def compose(self) -> ComposeResult:
         self._tabs.current = PANES[0]
         yield self._tabs
         # The first pane is always there, since it runs the code that the app was opened with.
         with self._stage:
             yield self._make_pane(PANES[0])
-        yield KeyHints()
+        yield GuideFirstHints()
         yield self._too_small
 
     def on_mount(self) -> None:
@@ -171,7 +176,9 @@ class TensorscopeApp(App[None]):
     def _actions(self) -> list[tuple[str, list[Action]]]:
         """Grouped by where they work: a widget names its place in PLACE."""
         groups: dict[str, dict[str, Action]] = {}
-        for node in (*self.pane.walk_children(Widget, with_self=True), self):
+        guide = self.main_screen.guide
+        guiding = (self.main_screen, guide) if guide else ()
+        for node in (*guiding, *self.pane.walk_children(Widget, with_self=True), self):
             place = "Anywhere" if node is self else getattr(node, "PLACE", self._tabs.current.title())
             for action in actions_of(node):
                 groups.setdefault(place, {}).setdefault(action.meaning, action)

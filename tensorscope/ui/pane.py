@@ -1,7 +1,8 @@
 """What every pane is given, and what the app expects of it."""
 
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 from textual.message import Message
@@ -9,9 +10,9 @@ from textual.widget import Widget
 
 from tensorscope.core.errors import InputError, Interrupted, TensorscopeError
 from tensorscope.core.names import advice
+from tensorscope.lessons.stage import PreparedSession
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
-from tensorscope.session import Session
 
 
 @dataclass
@@ -23,14 +24,17 @@ class Shared:
     """Holds the user's variables."""
     jobs: Engine
     """A second process for benchmarks and training, so that killing one costs no variables."""
-    session: Session
+    session: PreparedSession
     """The steps that made those variables."""
     current_tensor: str | None = None
     """The name of the tensor that the Tensor pane shows; `_` for a result without one."""
+    on_close: ExitStack = field(default_factory=ExitStack)
+    """Runs however the app ends, after a hang-up too."""
 
     def close(self) -> None:
         self.engine.close()
         self.jobs.close()
+        self.on_close.close()
 
 
 class OpenPane(Message):

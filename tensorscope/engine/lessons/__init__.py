@@ -1,0 +1,1 @@
+"""What a lesson asks of the workspace."""

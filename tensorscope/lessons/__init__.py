@@ -1,0 +1,1 @@
+"""Lessons: text files that say what to run, what to show and what must then be true."""

@@ -1,0 +1,28 @@
+"""What a scene asks of its pane. Fields that it leaves out go back to their defaults, whatever came before."""
+
+from collections.abc import Mapping
+
+from tensorscope.core.accounting import job, plan
+from tensorscope.lessons.model import CODE_PANE, Scene
+
+_DEFAULTS: dict[str, Mapping[str, str]] = {
+    "tensor": {},
+    "dtypes": {"dtype": "bfloat16", "value": "1"},
+    "bench": {
+        "shape": "square",
+        "dtype": "auto",
+        "layout": "plain",
+        "device": "auto",
+        "seconds": "10",
+        "against": "H100",
+        "view": "table",
+    },
+    "budget": {option.key: option.default for option in plan.OPTIONS} | {"view": "overview"},
+    "train": {option.key: option.default for option in job.OPTIONS} | {"view": "overview"},
+}
+
+
+def pane_and_settings(scene: Scene) -> tuple[str, dict[str, str]]:
+    if scene.pane == CODE_PANE:
+        return "learn", {"view": CODE_PANE}
+    return scene.pane, {**_DEFAULTS[scene.pane], **scene.settings}

@@ -1,0 +1,131 @@
+"""Choose a lesson and a step. From there on, the tour drives the other panes."""
+
+from collections.abc import Mapping
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+
+from tensorscope.core.names import pick_word
+from tensorscope.lessons import library
+from tensorscope.lessons.model import CODE_PANE, Lesson, Place
+from tensorscope.render.styles import ACCENT, MUTED
+from tensorscope.render.text import plain, spread, wrapped
+from tensorscope.ui.pane import Pane, Shared
+from tensorscope.ui.panes.learn.listing import Listing
+from tensorscope.ui.panes.learn.tour import Tour
+from tensorscope.ui.widgets.canvas import Canvas
+from tensorscope.ui.widgets.dialogs import ask_file_to_open
+from tensorscope.ui.widgets.rows import Rows
+
+_VIEWS = ("lessons", CODE_PANE)
+_NAME_COLUMN = 11
+
+
+class LearnPane(Pane):
+    HELP = (
+        "A lesson runs real code and drives the other panes, with its text in a strip above them. Page down and page "
+        "up move through it. Some steps ask for a prediction, and some set a task that is checked as you type it in. "
+        "Try anything on the way: F7 shows all the code with its output, and ctrl+g sets the step up again. "
+        "Your own steps are put aside, and come back when you "
+        "leave with ctrl+x. `tensorscope learn views:4` reopens a step, and a lesson of your own is a text file."
+    )
+    SETTINGS = ("lesson", "view")
+    DEFAULT_CSS = """
+    LearnPane #menu Rows { width: 1fr; }
+    LearnPane #about { height: 5; padding: 0 1; }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "start", "start", tooltip="start the lesson at the selected step", priority=True),
+        Binding("right,l", "column(1)", "steps", tooltip="choose a step, or a lesson", key_display="←→"),
+        Binding("left,h", "column(0)", show=False),
+        Binding("v", "view", "code/lessons", tooltip="switch between the lessons and the code that has run"),
+        Binding("ctrl+o", "open", "open a file", tooltip="open a lesson of your own"),
+    ]
+
+    def __init__(self, shared: Shared) -> None:
+        super().__init__(shared)
+        self.tour = Tour(self)
+        self._lessons = [library.built_in(name) for name in library.NAMES]
+        self._list, self._outline = Rows(self._lesson_row, "Lessons"), Rows(self._step_row, "Steps")
+        self._about = Canvas(self._summary, "", id="about")
+        self._menu = Vertical(Horizontal(self._list, self._outline), self._about, id="menu")
+        self._listing = Listing(shared.session, lambda: self.tour.earlier_statements)
+
+    @property
+    def _selected(self) -> Lesson:
+        return self._lessons[self._list.index]
+
+    def compose(self) -> ComposeResult:
+        yield from (self._menu, self._listing)
+
+    def on_mount(self) -> None:
+        self.shared.session.listeners.append(self._steps_changed)
+
+    def enter(self) -> None:
+        self._select(self.tour.last_place or Place(self._selected))
+        self._show(CODE_PANE if self.tour.place else _VIEWS[0])
+
+    async def configure(self, settings: Mapping[str, str]) -> None:
+        self._show(pick_word(settings.get("view", _VIEWS[0]), _VIEWS, "view"))
+        if "lesson" in settings:
+            await self.tour.go(library.find(settings["lesson"]))
+            self.tour.complain()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self._menu.display or action not in ("start", "column")
+
+    def on_rows_moved(self, message: Rows.Moved) -> None:
+        if message.rows is self._list:
+            self._select(Place(self._selected))
+
+    def on_rows_chosen(self) -> None:
+        self.action_start()
+
+    def action_start(self) -> None:
+        self.tour.start(Place(self._selected, self._outline.index))
+
+    def action_column(self, index: int) -> None:
+        self.screen.set_focus((self._list, self._outline)[index])
+
+    def action_view(self) -> None:
+        self._show(_VIEWS[self._menu.display])
+
+    def action_open(self) -> None:
+        async def choose() -> None:
+            if path := await ask_file_to_open(self.app, "Open a lesson", "A text file that starts with @format 1."):
+                self.tour.start(Place(library.load(path)))
+
+        self.attempt(choose)
+
+    def _select(self, place: Place) -> None:
+        self._lessons = [place.lesson if each.path == place.lesson.path else each for each in self._lessons]
+        if place.lesson not in self._lessons:
+            self._lessons.append(place.lesson)
+        self._list.show(len(self._lessons), self._lessons.index(place.lesson))
+        self._outline.show(len(place.lesson.steps), place.index)
+        self._about.caption(place.lesson.title)
+        self._about.redraw()
+
+    def _show(self, view: str) -> None:
+        self._menu.display, self._listing.display = view != CODE_PANE, view == CODE_PANE
+        self._listing.rewind()
+        self.screen.set_focus(self._listing if view == CODE_PANE else self._list)
+        self.refresh_bindings()
+
+    def _steps_changed(self) -> None:
+        if self.display and self._listing.display and not self.shared.session.waiting:
+            self._listing.rewind()
+
+    def _lesson_row(self, index: int, width: int) -> Text:
+        lesson = self._lessons[index]
+        return Text.assemble(plain(lesson.name.ljust(_NAME_COLUMN - 1), ACCENT), " ", plain(lesson.title))
+
+    def _step_row(self, index: int, width: int) -> Text:
+        step = self._selected.steps[index]
+        return spread(Text.assemble((f"{index + 1:>2} ", MUTED), plain(step.title)), Text(step.kind, MUTED), width - 1)
+
+    def _summary(self, width: int, height: int) -> list[Text]:
+        return wrapped(plain(self._selected.summary), width)

@@ -1,0 +1,161 @@
+"""Lead through a lesson: run a scene's code, set its pane up, and say its text."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, cast
+
+from textual.content import Content
+
+from tensorscope.core.errors import InputError
+from tensorscope.lessons import library
+from tensorscope.lessons.model import Place
+from tensorscope.lessons.reading import Failure, Reading, expressions
+from tensorscope.lessons.settings import pane_and_settings
+from tensorscope.lessons.stage import Stage
+from tensorscope.ui.guide import Move
+from tensorscope.ui.pane import Pane
+from tensorscope.ui.panes.learn import words
+from tensorscope.ui.panes.learn.strip import LessonStrip
+
+if TYPE_CHECKING:
+    from tensorscope.ui.app import TensorscopeApp
+
+
+class Tour:
+    def __init__(self, pane: Pane) -> None:
+        self.place: Place | None = None
+        """Where the keys have led. The screen follows, and skips what a burst of keys has passed."""
+        self.reading: Reading | None = None
+        """What is on the screen."""
+        self.last_place: Place | None = None
+        self.failures: Sequence[Failure] = ()
+        self._pane = pane
+        self._session = pane.shared.session
+        self._stage = Stage(self._session, pane.shared.engine)
+        self._strip: LessonStrip | None = None
+        self._guess: str | None = None
+        self._afresh = False
+        self._turn = asyncio.Lock()
+        self._session.listeners.append(self._steps_changed)
+        pane.shared.on_close.callback(self._stage.clean_up)
+
+    @property
+    def _app(self) -> "TensorscopeApp":
+        return cast("TensorscopeApp", self._pane.app)
+
+    @property
+    def earlier_statements(self) -> int:
+        """How many of the workspace's statements come from the steps before this one."""
+        return len(self.reading.place.earlier_statements(self._stage.has_gpu)) if self.reading else 0
+
+    async def go(self, place: Place | None) -> None:
+        """None leaves the lesson."""
+        self.place, self._guess, self.reading = place, None, None
+        await self._follow()
+
+    def start(self, place: Place | None, guess: str | None = None) -> None:
+        self.place, self._guess = place, guess
+        self._caption()
+        self._pane.attempt(self._follow_and_complain)
+
+    def _move(self, where: Move) -> None:
+        if self.place is None:
+            return
+        if where == "resume":
+            self.reading, self._afresh = None, not self._stage.is_untouched
+            self.start(self.place, self._guess)
+        elif where == "leave":
+            self.start(None)
+        elif (onward := library.onward(self.place, 1 if where == "forward" else -1)) or where == "forward":
+            self.start(onward)
+
+    def _choose(self, index: int) -> None:
+        if self.place and self.place.asks and index < len(self.place.step.choices):
+            self.start(replace(self.place, revealed=True), self.place.step.choices[index])
+
+    async def _follow_and_complain(self) -> None:
+        await self._follow()
+        self.complain()
+
+    def complain(self) -> None:
+        """Tell of the first mistake in the scene, once."""
+        if self.reading and self.failures:
+            first, self.failures = self.failures[0], ()
+            where = f"{self.reading.place.lesson.path.name}, line {first.line}"
+            self._pane.notify(f"{where}: {first.message}", severity="error", timeout=10)
+
+    async def _follow(self) -> None:
+        async with self._turn:
+            if self.place is None:
+                await self._leave()
+            elif self.reading is None or self.reading.place is not self.place:
+                await self._show(self.place)
+
+    async def _show(self, place: Place) -> None:
+        if self._strip is None:
+            self._strip = LessonStrip(self._move, self._choose, lambda: self._app.pane.enter())
+            await self._app.main_screen.dock(self._strip)
+            self._caption()
+        afresh, self._afresh, self.reading = self._afresh, False, None
+        await self._stage.set(place, afresh)
+        if place is not self.place:
+            return
+        self.reading = reading = await self._read(place)
+        self.last_place = place
+        failures = list(reading.failures(self._session.steps)) if self._stage.is_untouched else []
+        pane, settings = pane_and_settings(reading.scene)
+        try:
+            await self._app.open_pane(pane, await self._stage.picture(settings) if pane == "tensor" else settings)
+        except InputError as error:
+            failures.append(Failure(reading.scene.pane_line, str(error)))
+        self.failures = failures
+        self._say(reading)
+
+    async def _read(self, place: Place) -> Reading:
+        scene = place.scene(self._stage.has_gpu)
+        return Reading(place, scene, await self._stage.evaluate(expressions(place, scene)))
+
+    def _say(self, reading: Reading, own: bool = False) -> None:
+        if self._strip:
+            self._strip.say(partial(words.lines, reading, guess=self._guess, own=own))
+            self._strip.can_focus = reading.place.asks
+            if reading.place.asks:
+                self._strip.screen.set_focus(self._strip)
+            self._caption()
+
+    def _caption(self) -> None:
+        if self._strip and (place := self.place):
+            strayed = bool(self.reading and self.reading.place is place and not self._stage.is_untouched)
+            lacks = " · needs a GPU: none here" * bool(place.step.without_gpu and not self._stage.has_gpu)
+            self._strip.caption(words.title(place) + lacks)
+            has_output = any(step.error or step.output for step in self._session.steps[-1:])
+            keys = words.keys(place, library.onward(place, 1), strayed, has_output)
+            self._strip.border_subtitle = Content.from_rich_text(keys, self._app.console)
+
+    def _steps_changed(self) -> None:
+        if self.reading and not (self._session.waiting or self._session.replaying):
+            self._caption()
+            if self.reading.place.step.task and not self.reading.place.revealed:
+                self._pane.attempt(self._mark_task)
+
+    async def _mark_task(self) -> None:
+        """A solved task shows the text that follows its solution, and keeps the learner's own work."""
+        async with self._turn:
+            place = self.place
+            if not (place and place.step.task and not place.revealed and self._session.is_current):
+                return
+            solved = await self._read(replace(place, revealed=True))
+            if solved.solved and self.place is place:
+                self.place, self.reading = solved.place, solved
+                self._say(solved, own=True)
+            elif self.reading and self.place is place:
+                self._say(self.reading, own=not self._stage.is_untouched)
+
+    async def _leave(self) -> None:
+        if self._strip:
+            self._strip = self.reading = None
+            await self._app.main_screen.dock(None)
+            await self._app.open_pane("learn", {})
+            await self._stage.give_back()

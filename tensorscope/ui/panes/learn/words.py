@@ -1,0 +1,80 @@
+"""What the strip says at a place in a lesson."""
+
+from string import ascii_lowercase
+
+from rich.text import Text
+
+from tensorscope.lessons.model import Code, Place
+from tensorscope.lessons.reading import Reading
+from tensorscope.render.styles import ACCENT, BAD, CAUTION, GOOD, KEY, MUTED, STRONG
+from tensorscope.render.text import plain, wrapped
+
+# Rich breaks lines at any white space. This is none, and is one cell wide.
+_GLUE = "\ue000"
+_LONGEST_UNBROKEN = 40
+
+
+def lines(reading: Reading, width: int, guess: str | None = None, own: bool = False) -> list[Text]:
+    """`guess` is the learner's prediction, and `own` says that the workspace holds their go at the task."""
+    text = _lead(reading, guess, own)
+    for part in reading.scene.text.parts:
+        written = reading.written(part)
+        if isinstance(part, str):
+            text.append(plain(written))
+        else:
+            text.append(plain(_unbroken(written), "cyan" if isinstance(part, Code) else f"{STRONG} {CAUTION}"))
+    if reading.place.asks:
+        text.append("\n").append(_choices(reading.place.step.choices))
+    rows = wrapped(text, width)
+    for row in rows:
+        row.plain = row.plain.replace(_GLUE, " ")
+    return rows
+
+
+def title(place: Place) -> str:
+    return f"{place.address} of {len(place.lesson.steps)} · {place.step.title}"
+
+
+def keys(place: Place, onward: Place | None, strayed: bool, has_output: bool) -> Text:
+    """`has_output`: the learner's last line printed or failed, and a short Tensor pane has no room to say how."""
+    hints = [("pgdn", _next(place, onward)), ("^g", "reset step") if strayed else ("pgup", "back")]
+    if place.asks and not strayed:
+        hints.insert(0, (f"a–{ascii_lowercase[len(place.step.choices) - 1]}", "answer"))
+    if strayed and has_output:
+        hints.insert(0, ("F7", "output"))
+    parts = (Text.assemble((key, KEY), " ", meaning) for key, meaning in (*hints, ("^x", "leave")))
+    return Text(" · ", MUTED).join(parts)
+
+
+def _next(place: Place, onward: Place | None) -> str:
+    if onward is None:
+        return "finish"
+    if onward.lesson is not place.lesson:
+        return f"next lesson: {onward.lesson.name}"
+    return "next" if not onward.revealed else "show a solution" if place.step.task else "reveal"
+
+
+def _lead(reading: Reading, guess: str | None, own: bool) -> Text:
+    place, answer = reading.place, reading.answer
+    if place.asks:
+        words, style = "Predict.", ACCENT
+    elif answer is not None and guess is None:
+        words, style = f"Answer: {answer}.", ACCENT
+    elif answer is not None:
+        words, style = (f"✓ Right: {answer}.", GOOD) if guess == answer else (f"✗ It is: {answer}.", BAD)
+    elif place.step.task and place.revealed:
+        words, style = ("✓ Solved.", GOOD) if own else ("Solution.", ACCENT)
+    elif place.step.task:
+        words, style = ("Not yet.", CAUTION) if own else ("Your turn.", ACCENT)
+    else:
+        return Text()
+    return Text.assemble(plain(words, f"{STRONG} {style}"), " ")
+
+
+def _choices(choices: tuple[str, ...]) -> Text:
+    pairs = zip(ascii_lowercase, choices, strict=False)
+    return Text("    ").join(Text.assemble((f"({key})", KEY), _GLUE, plain(_unbroken(each))) for key, each in pairs)
+
+
+def _unbroken(text: str) -> str:
+    return text.replace(" ", _GLUE) if len(text) <= _LONGEST_UNBROKEN else text
