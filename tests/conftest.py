@@ -6,6 +6,8 @@ from hypothesis import settings
 
 for variable in ("NO_COLOR", "FORCE_COLOR", "TEXTUAL_THEME", "COLUMNS", "LINES"):
     os.environ.pop(variable, None)
+# Tests run side by side, and threads that wait for each other make a tiny operation take milliseconds.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 settings.register_profile("quick", derandomize=True, database=None, deadline=None, max_examples=100)
 settings.load_profile("quick")
@@ -15,6 +17,12 @@ SNAPSHOTS = Path(__file__).parent / "snapshots"
 
 def pytest_addoption(parser):
     parser.addoption("--update-snapshots", action="store_true", help="rewrite tests/snapshots from the app")
+    parser.addoption("--stress", type=int, default=1, metavar="N", help="how many seeds of random input each pane gets")
+
+
+def pytest_generate_tests(metafunc):
+    if "stress_seed" in metafunc.fixturenames:
+        metafunc.parametrize("stress_seed", range(metafunc.config.getoption("--stress")))
 
 
 def pytest_runtest_setup(item):

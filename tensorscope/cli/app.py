@@ -5,6 +5,7 @@ example:
 """
 
 import argparse
+import gc
 import os
 import sys
 
@@ -56,6 +57,7 @@ def open_app(startup: Startup) -> int:
         raise InputError("the app needs a terminal; `tensorscope show` prints the same picture without one")
     # Torch loads in the engine while this process imports Textual.
     process = EngineProcess()
+    gc.disable()  # Starting up makes no garbage worth the pauses; it is turned on again after the first paint.
     from tensorscope.launch.client import EngineClient
     from tensorscope.launch.terminal import run_in_terminal
 

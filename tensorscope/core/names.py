@@ -8,6 +8,7 @@ from tensorscope.core.errors import InputError
 
 T = TypeVar("T")
 _MOST_LISTED = 12
+YES_OR_NO = dict.fromkeys(("yes", "on", "true", "1"), True) | dict.fromkeys(("no", "off", "false", "0"), False)
 
 
 def fold(name: str) -> str:

@@ -13,6 +13,22 @@ from textual.pilot import Pilot
 from tensorscope.ui.app import TensorscopeApp
 
 _KEY_NAMES = {key.value for key in Keys} | {"space"}
+# Rich's own template fetches a web font, which GitHub blocks.
+_SVG = """\
+<svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
+<style>
+.{unique_id}-matrix {{ font: 21px "DejaVu Sans Mono", Menlo, Consolas, monospace; font-variant-ligatures: none; }}
+.{unique_id}-title {{ font: 16px sans-serif; }}
+{styles}
+</style>
+<defs>{lines}</defs>
+{chrome}
+<g transform="translate({terminal_x}, {terminal_y})">
+{backgrounds}
+<g class="{unique_id}-matrix">{matrix}</g>
+</g>
+</svg>
+"""
 
 
 @dataclass(frozen=True)
@@ -27,7 +43,8 @@ async def settle(app: TensorscopeApp, pilot: Pilot[None]) -> None:
     while quiet < 3 and app.is_running:
         await pilot.pause(0)
         working = len(app.screen_stack) == 1 and any(not worker.is_finished for worker in app.workers)
-        if working or app.shared.engine.busy or app.shared.jobs.busy:
+        # Textual lays a new size out a moment after it is told of it.
+        if working or app.screen._compositor.size != app.size or app.shared.engine.busy or app.shared.jobs.busy:
             quiet = 0
             await asyncio.sleep(0.005)
         else:
@@ -61,7 +78,9 @@ def screen_text(app: TensorscopeApp) -> str:
 
 
 def screen_svg(app: TensorscopeApp) -> str:
-    return _recording(app).export_svg(title=app.title, theme=app.ansi_theme, unique_id="tensorscope")
+    svg = _recording(app).export_svg(title=app.title, theme=app.ansi_theme, code_format=_SVG, unique_id="ts")
+    # Stretching the glyphs, not the gaps, keeps frames joined in whichever font the viewer has.
+    return svg.replace(" textLength=", ' lengthAdjust="spacingAndGlyphs" textLength=')
 
 
 async def photograph(make_app: Callable[[], TensorscopeApp], size: tuple[int, int], keys: Sequence[str]) -> Shot:

@@ -1,17 +1,7 @@
 import pytest
-import torch
 
 from tensorscope.engine.bench import runner, timing
 from tensorscope.engine.bench.transfers import measure_transfers
-
-
-@pytest.fixture(autouse=True)
-def one_thread():
-    """On a busy machine, threads that wait for each other make a tiny product take milliseconds."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
 
 
 @pytest.fixture

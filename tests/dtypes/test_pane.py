@@ -108,6 +108,7 @@ async def test_the_editor_works_while_the_engine_is_silent():
     async with dtypes(engine=engine) as ui:
         engine.loaded = asyncio.Event()
         await ui.pilot.press("enter", *"0.3", "enter")
+        await ui.pilot.pause(0.1)
         assert "exactly  0.30078125" in ui.text and "torch agrees" not in ui.text
         engine.loaded.set()
         await ui.settle()
@@ -181,5 +182,5 @@ async def test_every_view_takes_any_format_and_value(size):
             view = VIEWS[place % len(VIEWS)] if place % 2 else rng.choice(VIEWS)
             await ui.app.open_pane("dtypes", {"dtype": fmt.name, "value": rng.choice(values), "view": view})
             await ui.settle()
-            assert f"▸{view}" in ui.text
+            assert f"[{view}]" in ui.text
         assert not ui.app._notifications

@@ -7,12 +7,12 @@ from typing import Any
 from tensorscope.core.accounting.models import Model, Transformer
 from tensorscope.core.accounting.recipe import OPTIMIZER_STATES, PRECISIONS, Recipe
 from tensorscope.core.errors import InputError
-from tensorscope.core.names import pick
+from tensorscope.core.names import YES_OR_NO, pick
 from tensorscope.core.quantities import parse_count
 
 LONGEST_DEFAULT_SEQ = 8192
 SWITCH = ("off", "on")
-_SWITCH_WORDS = dict.fromkeys(("no", "false", "0"), "off") | dict.fromkeys(("yes", "true", "1"), "on")
+_SWITCH_WORDS = {word: SWITCH[on] for word, on in YES_OR_NO.items()}
 
 
 class FieldError(InputError):

@@ -9,7 +9,7 @@ from tensorscope.core.formats.limits import limits_of
 from tensorscope.protocol.dtypes import Reported
 from tensorscope.render.dtypes.bits import EXPONENT, MANTISSA, SIGN
 from tensorscope.render.dtypes.numbers import rough
-from tensorscope.render.dtypes.tables import Cell, columns, muted, row_label, wrapped
+from tensorscope.render.dtypes.tables import Cell, columns, inset, muted, row_label
 from tensorscope.render.styles import CAUTION, MUTED, STRONG
 
 _COLUMNS = {
@@ -54,15 +54,15 @@ def limits_table(
 def torch_notes(formats: Sequence[RealFormat], reported: Reported | None, width: int) -> list[Text]:
     """What the installed torch gets wrong, and then what it leaves out."""
     if reported is None:
-        return wrapped("These are the formats' true limits. torch is yet to be asked for its own.", width, MUTED)
+        return inset("These are the formats' true limits. torch is yet to be asked for its own.", width, MUTED)
     lines = []
     for fmt in formats:
         for title, value in _wrong_fields(fmt, reported).items():
             true = rough(getattr(limits_of(fmt), _COLUMNS[title]))
             cause = f"the gap above 1 is {true}" if title == "eps" else f"the format gives {true}"
-            lines += wrapped(f"* torch says that {fmt.short} has {title} {rough(value)}, but {cause}.", width, CAUTION)
+            lines += inset(f"* torch says that {fmt.short} has {title} {rough(value)}, but {cause}.", width, CAUTION)
     if silent := [fmt.short for fmt in formats if "max" not in reported.get(fmt.name, {})]:
-        lines += wrapped(f"torch reports no limits for {', '.join(silent)}.", width, MUTED)
+        lines += inset(f"torch reports no limits for {', '.join(silent)}.", width, MUTED)
     return lines
 
 

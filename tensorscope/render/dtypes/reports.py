@@ -17,7 +17,7 @@ from tensorscope.render.dtypes.bits import BitRows
 from tensorscope.render.dtypes.elsewhere import elsewhere
 from tensorscope.render.dtypes.facts import facts
 from tensorscope.render.dtypes.limits import GLOSSARY, limits_table, torch_notes
-from tensorscope.render.dtypes.tables import REAL_FORMATS, most_used, muted, wrapped
+from tensorscope.render.dtypes.tables import REAL_FORMATS, inset, most_used, muted
 from tensorscope.render.dtypes.values import ValueGrid
 from tensorscope.render.styles import MUTED, STRONG
 from tensorscope.render.text import dotted, plain
@@ -35,7 +35,7 @@ def page(lines: Sequence[Text]) -> Group:
 
 def all_formats(reported: Reported, width: int) -> list[Text]:
     table = [*limits_table(REAL_FORMATS, None, reported, width), Text(), *torch_notes(REAL_FORMATS, reported, width)]
-    table += wrapped(f"{GLOSSARY} complex32, complex64 and complex128 are pairs of floats.", width, MUTED)
+    table += inset(f"{GLOSSARY} complex32, complex64 and complex128 are pairs of floats.", width, MUTED)
     return [
         *_section("Limits", "as in torch.finfo and torch.iinfo", table),
         *_section("Range", ranges.BAR_LEGEND, ranges.range_bars(FLOATS, None, 0, width)),
@@ -48,7 +48,7 @@ def one_format(fmt: Format, reported: Reported, width: int) -> list[Text]:
     lines = [*limits_table([part], None, reported, width), *torch_notes([part], reported, width)]
     if isinstance(part, FloatFormat):
         shape = f"{part.sign_bits} sign, {part.exponent_bits} exponent and {part.mantissa_bits} mantissa bits"
-        lines = [*wrapped(f"{shape}; bias {part.bias}; {part.specials.value}", width), *lines]
+        lines = [*inset(f"{shape}; bias {part.bias}; {part.specials.value}", width), *lines]
     others = most_used(REAL_FORMATS, part, 5)
     lines = [
         *_section(fmt.name, fmt.about, lines),
@@ -81,7 +81,7 @@ def stored_values(answers: Sequence[Answer], width: int) -> list[Text]:
 
 def accumulation(task: Sum, runs: Sequence[Run], current: RealFormat | None, width: int) -> list[Text]:
     explained = next((run for run in runs if run.fmt is current), None) or next((r for r in runs if r.stalled), runs[0])
-    explanation = wrapped(sums.sum_explanation(task, explained), width)
+    explanation = inset(sums.sum_explanation(task, explained), width)
     return _section(sums.sum_title(task), "", [*sums.sum_table(task, runs, current, width), Text(), *explanation])
 
 
@@ -101,7 +101,7 @@ def cast_pages(report: CastReport, targets: Mapping[str, RealFormat], most: int,
         lines += _section(f"As {fmt.name}", losses.summary(total, fmt), body)
     if len(targets) > 1:
         lines += _section("Totals", "", losses.tensor_table(total, list(targets.values()), None, width))
-    notes = [line for note in losses.remarks(report) for line in wrapped(note, width, MUTED)]
+    notes = [line for note in losses.remarks(report) for line in inset(note, width, MUTED)]
     return [*lines, *notes, Text()] if notes else lines
 
 

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from itertools import groupby
-from textwrap import wrap
 from typing import TypeVar
 
 from rich.text import Text
 
 from tensorscope.core.formats import FLOATS, INTEGERS, RealFormat
 from tensorscope.render.styles import KEY, MUTED
+from tensorscope.render.text import plain, wrapped
 
 F = TypeVar("F", bound=RealFormat)
 Cell = str | Text
@@ -63,5 +63,6 @@ def columns(rows: Sequence[Sequence[Cell]], sides: str, width: int, widest_gap: 
     return lines
 
 
-def wrapped(sentence: str, width: int, style: str = "") -> list[Text]:
-    return [Text.assemble(" ", (line, style)) for line in wrap(sentence, max(10, width - 2))]
+def inset(sentence: str, width: int, style: str = "") -> list[Text]:
+    """Wrapped, with a margin on each side."""
+    return wrapped(plain(sentence, style), width - 1, indent=1)

@@ -17,6 +17,7 @@ from tensorscope.render.text import printable
 
 Drawing = RenderableType | list[Text]
 """A renderable is wrapped to the width. A list holds finished lines, which are cut to it; that is much faster."""
+Line = list[Segment]
 
 
 class Canvas(Widget):
@@ -31,10 +32,10 @@ class Canvas(Widget):
         self._frame_rows: tuple[Region, ...] = ()
         super().__init__(id=id, classes=None if title is None else "framed")
         self._draw = draw
-        self._strips: list[Strip] = []
-        self._known: dict[int, tuple[Text, Strip]] = {}
-        self._known_width = 0
+        self._rendered: list[Line] = []
+        self._by_content: dict[object, Line] = {}
         self._drawn_for = Size(0, 0)
+        self._base_style = Style()
         self._captions = ("", "")
         self.caption(title or "")
 
@@ -51,6 +52,17 @@ class Canvas(Widget):
         self.border_subtitle = Content(printable(subtitle)) if subtitle else None
         self._frame_rows = ()
 
+    def redraw(self) -> None:
+        before, drawn_for = self._rendered, self._drawn_for
+        self._draw_now()
+        if drawn_for != self._drawn_for or (self._auto_height and len(before) != len(self._rendered)):
+            self.refresh(layout=self._auto_height)
+            return
+        rows = enumerate(zip_longest(before, self._rendered, fillvalue=()))
+        changes = [(y, _changed_columns(old, new)) for y, (old, new) in rows if old is not new and old != new]
+        if changes:
+            self.refresh(*(Region(columns.start, y, len(columns), 1) for y, columns in changes))
+
     def refresh(self, *regions: Region, **options: bool) -> Self:
         return super().refresh(*(regions or self._frame_rows), **options)
 
@@ -59,66 +71,55 @@ class Canvas(Widget):
         self.redraw()
         self.refresh()
 
-    def redraw(self) -> None:
-        size, old = self.size, self._strips
-        auto_height = self._auto_height
-        self._strips = self._render_strips(size.width, 0 if auto_height else size.height)
-        if size != self._drawn_for or (auto_height and len(old) != len(self._strips)):
-            self._drawn_for = size
-            self.refresh(layout=auto_height)
-            return
-        for y, (before, after) in enumerate(zip_longest(old, self._strips, fillvalue=Strip([]))):
-            if before is not after and (changed := _changed_columns(list(before), list(after))):
-                self.refresh(Region(changed.start, y, len(changed), 1))
-
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return len(self._render_strips(width, 0))
+        return len(self._render_for(width, 0))
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        if self.size != self._drawn_for:
+            self._draw_now()
+        self._base_style = self.rich_style
+        return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        size = self.size
-        if size != self._drawn_for:
-            self._drawn_for = size
-            self._strips = self._render_strips(size.width, 0 if self._auto_height else size.height)
-        strip = self._strips[y] if y < len(self._strips) else Strip([])
-        return strip.adjust_cell_length(size.width, Style()).apply_style(self.rich_style)
+        base, width = self._base_style, self._drawn_for.width
+        line = [Segment(text, base + style) for text, style, _ in self._rendered[y]] if y < len(self._rendered) else []
+        return Strip(Segment.adjust_line_length(line, width, base), width)
 
     @property
     def _auto_height(self) -> bool:
         return self.styles.height is not None and self.styles.height.is_auto
 
-    def _render_strips(self, width: int, height: int) -> list[Strip]:
+    def _draw_now(self) -> None:
+        self._drawn_for = size = self.size
+        self._rendered = self._render_for(size.width, 0 if self._auto_height else size.height)
+
+    def _render_for(self, width: int, height: int) -> list[Line]:
         if width <= 0:
             return []
         drawing, console = self._draw(width, height), self.app.console
-        if isinstance(drawing, list):
-            # A line that is the very same object as last time is not rendered again.
-            known, drawing = self._known if width == self._known_width else {}, drawing[: height or None]
-            self._known_width = width
-            self._known = {
-                id(line): known.get(id(line)) or (line, _strip(_cut(line, width, console))) for line in drawing
-            }
-            return [self._known[id(line)][1] for line in drawing]
-        options = console.options.update(width=width, markup=False, highlight=False)
-        return [_strip(line) for line in console.render_lines(drawing, options, pad=False)[: height or None]]
+        if not isinstance(drawing, list):
+            options = console.options.update(width=width, markup=False, highlight=False)
+            return console.render_lines(drawing, options, pad=False)[: height or None]
+        keyed = [((width, line.plain, line.style, *line.spans), line) for line in drawing[: height or None]]
+        self._by_content = {key: self._by_content.get(key) or _segments(line, width, console) for key, line in keyed}
+        return [self._by_content[key] for key, _ in keyed]
 
 
-def _strip(line: list[Segment]) -> Strip:
-    # Textual's filters expect every segment to have a style.
-    return Strip([Segment(text, style or Style()) for text, style, _ in line])
-
-
-def _cut(line: Text, width: int, console: Console) -> list[Segment]:
+def _segments(line: Text, width: int, console: Console) -> Line:
     if line.cell_len > width or "\n" in line.plain:
         line = Text(" ").join(line.split())
         line.truncate(width, overflow="ellipsis")
-    if not line.spans:
-        return [Segment(line.plain, console.get_style(line.style))]
-    return list(line.render(console))
+    # Text.render sorts and stacks styles, which is wasted on the usual row of spans side by side.
+    text, base, segments, position = line.plain, console.get_style(line.style), [], 0
+    for start, end, style in line.spans:
+        if start < position:
+            return list(line.render(console))
+        segments += [Segment(text[position:start], base), Segment(text[start:end], base + console.get_style(style))]
+        position = end
+    return [segment for segment in (*segments, Segment(text[position:], base)) if segment.text]
 
 
 def _changed_columns(before: Sequence[Segment], after: Sequence[Segment]) -> range:
-    if before == after:
-        return range(0)
     start = 0
     for old, new in zip(before, after, strict=False):
         if old != new:

@@ -12,7 +12,7 @@ from tensorscope.ui.widgets.options import OptionForm, Views
 class WorksheetPane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("v", "view", "view", tooltip="show the next view"),
-        Binding("tab", "fields", "edit", tooltip="go to the form, and on to its next field"),
+        Binding("e,tab", "fields", "edit", tooltip="go to the form; tab moves on, escape leaves"),
         Binding("escape", "answers", "leave form", tooltip="leave the form, so that letter keys work", priority=True),
     ]
 

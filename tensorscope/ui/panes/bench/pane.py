@@ -12,7 +12,7 @@ from textual.widgets import Input
 from tensorscope.core.bench.plan import Plan
 from tensorscope.core.bench.results import Result, Run, find_row
 from tensorscope.core.errors import InputError
-from tensorscope.core.names import pick, pick_word
+from tensorscope.core.names import YES_OR_NO, pick, pick_word
 from tensorscope.core.textfiles import as_path
 from tensorscope.protocol.bench import BenchProgress, DescribeDevice, RunBench
 from tensorscope.protocol.bench_file import load_run, save_run
@@ -27,7 +27,6 @@ from tensorscope.ui.widgets.canvas import Canvas
 from tensorscope.ui.widgets.dialogs import ask_file_to_open, ask_file_to_save
 from tensorscope.ui.widgets.form import Field
 
-_ANSWERS = {**dict.fromkeys(("yes", "true", "on", "1"), True), **dict.fromkeys(("no", "false", "off", "0"), False)}
 _ONE_LINE_FORM, _SHORT = 118, 20
 _FAR = 10**9
 _TIME_TO_DRAW = 0.05
@@ -85,7 +84,7 @@ class BenchPane(Pane, can_focus=True):
 
     async def configure(self, settings: Mapping[str, str]) -> None:
         view = pick_word(settings.get("view", self._board.view), VIEWS, "view")
-        start = pick(settings.get("run", "no"), _ANSWERS, "answer for run")
+        start = pick(settings.get("run", "no"), YES_OR_NO, "value for run")
         loaded = load_run(as_path(settings["load"])) if "load" in settings else None
         self._form.fill(settings)
         self._board.view = view

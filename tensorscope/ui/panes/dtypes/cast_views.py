@@ -13,7 +13,7 @@ from tensorscope.core.names import clip
 from tensorscope.core.units import count, plural, size
 from tensorscope.protocol.cast import CastProgress, CastReport, CastWorkspace, Survey
 from tensorscope.render.dtypes import losses
-from tensorscope.render.dtypes.tables import REAL_FORMATS, wrapped
+from tensorscope.render.dtypes.tables import REAL_FORMATS, inset
 from tensorscope.render.styles import CAUTION, MUTED, STRONG
 from tensorscope.ui.pane import Pane
 from tensorscope.ui.panes.dtypes.panels import FormatPanel, how_many
@@ -74,15 +74,15 @@ class MeasuringView(View):
         if self._progress:
             return [losses.progress_line(self._progress, width - 18) + Text("  ctrl+c stops", MUTED)]
         if self._stopped:
-            return wrapped(f"{self._stopped} r starts again.", width, CAUTION)
+            return inset(f"{self._stopped} r starts again.", width, CAUTION)
         if report is None:
-            return wrapped("Waiting for torch…", width, MUTED)
+            return inset("Waiting for torch…", width, MUTED)
         if report.waiting:
-            return wrapped(f"Press r to read and cast {count(report.waiting)} values; ctrl+c stops it.", width, CAUTION)
+            return inset(f"Press r to read and cast {count(report.waiting)} values; ctrl+c stops it.", width, CAUTION)
         if not report.tensors:
             which = f"named {clip(self.question.name)!r}" if self.question.name else "yet"
-            return wrapped(f"There is no tensor {which}. Make one or open a file in the Tensor pane.", width, MUTED)
-        return [line for note in losses.remarks(report) for line in wrapped(note, width, MUTED)][:2]
+            return inset(f"There is no tensor {which}. Make one or open a file in the Tensor pane.", width, MUTED)
+        return [line for note in losses.remarks(report) for line in inset(note, width, MUTED)][:2]
 
     def _start(self, unasked: bool) -> None:
         self._asked, self._stopped = self.question, ""

@@ -12,7 +12,7 @@ from tensorscope.core.errors import InputError
 from tensorscope.core.formats import find_format
 from tensorscope.core.formats.parse import parse_element
 from tensorscope.core.formats.stored import element_bits, part_format
-from tensorscope.core.names import pick, pick_word
+from tensorscope.core.names import YES_OR_NO, pick, pick_word
 from tensorscope.core.quantities import parse_count
 from tensorscope.protocol.dtypes import ReadLimits
 from tensorscope.render.dtypes.limits import GLOSSARY
@@ -25,7 +25,7 @@ from tensorscope.ui.panes.dtypes.view import View, ViewNames
 from tensorscope.ui.widgets.dialogs import AskText
 from tensorscope.ui.widgets.form import TextField
 
-_YES_OR_NO = dict.fromkeys(("yes", "true", "1", "on"), True) | dict.fromkeys(("no", "false", "0", "off"), False)
+_TIME_FOR_TORCH = 0.03
 
 
 class DtypesPane(Pane):
@@ -45,7 +45,8 @@ class DtypesPane(Pane):
     SETTINGS = ("dtype", "value", "source", "bit", "view", *SUM_DEFAULTS, "tensor", "run")
     BINDINGS: ClassVar[list[BindingType]] = [
         # With priority, the keys that follow in a burst already find the focus in its new place.
-        Binding("enter", "type", "type", tooltip="type a value", priority=True),
+        Binding("enter", "type", "type", tooltip="type a value; e does it too", priority=True),
+        Binding("e", "type", show=False),
         Binding("up,k", "turn(-1)", "dtype", tooltip="choose the dtype; [ and ] work in every view", key_display="↑↓"),
         Binding("down,j,right_square_bracket", "turn(1)", show=False),
         Binding("left_square_bracket", "turn(-1)", show=False),
@@ -102,7 +103,7 @@ class DtypesPane(Pane):
         if bit >= element_bits(fmt):
             raise InputError(f"bit: {fmt.name} has bits 0 to {element_bits(fmt) - 1}, not {bit}")
         view = pick_word(settings.get("view", self._view_for(settings)), self._views, "view")
-        run = pick(settings.get("run", "no"), _YES_OR_NO, "value for run")
+        run = pick(settings.get("run", "no"), YES_OR_NO, "value for run")
         if settings.keys() & SUM_DEFAULTS:
             self._sums.fill(settings)
         if "value" in settings:
@@ -199,12 +200,19 @@ class DtypesPane(Pane):
     def _changed(self) -> None:
         self._value.value = self.selection.text
         self._value.mark(invalid=False)
-        self._view.redraw()
-        if self._view.SHOWS_NUMBER and self.selection.stores is None:
-            self.call_after_refresh(self.attempt, self._ask_torch, "torch")
+        asks_torch = self._view.SHOWS_NUMBER and self.selection.stores is None
+        # An idle engine answers sooner than a paint takes, so one paint serves for both.
+        if not asks_torch or self.shared.engine.busy or not self.selection.reported:
+            self._view.redraw()
+        else:
+            self.set_timer(_TIME_FOR_TORCH, lambda: self.selection.stores or self._view.redraw())
+        if asks_torch:
+            self.attempt(self._ask_torch, "torch")
 
     async def _ask_torch(self) -> None:
         selection, question = self.selection, self.selection.question
-        selection.reported = selection.reported or await self.shared.engine.ask(ReadLimits())
-        selection.answered = repr(question), await self.shared.engine.ask(question)
-        self._view.redraw()
+        try:
+            selection.reported = selection.reported or await self.shared.engine.ask(ReadLimits())
+            selection.answered = repr(question), await self.shared.engine.ask(question)
+        finally:
+            self._view.redraw()

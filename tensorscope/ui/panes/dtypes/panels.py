@@ -9,7 +9,7 @@ from tensorscope.core.formats import RealFormat, codec
 from tensorscope.render.dtypes import ranges
 from tensorscope.render.dtypes.elsewhere import elsewhere
 from tensorscope.render.dtypes.limits import GLOSSARY, limits_table, torch_notes
-from tensorscope.render.dtypes.tables import REAL_FORMATS, most_used, wrapped
+from tensorscope.render.dtypes.tables import REAL_FORMATS, inset, most_used
 from tensorscope.render.styles import MUTED
 from tensorscope.ui.panes.dtypes.selection import Selection
 from tensorscope.ui.widgets.canvas import Canvas
@@ -76,7 +76,7 @@ class LimitsTable(FormatPanel):
     def lines(self, width: int, height: int) -> list[Text]:
         selection = self.selection
         notes = torch_notes(REAL_FORMATS, selection.reported, width)
-        below = [Text(), *notes, *wrapped(GLOSSARY, width, MUTED)]
+        below = [Text(), *notes, *inset(GLOSSARY, width, MUTED)]
         if len(REAL_FORMATS) + 1 + len(below) > height:
             below = notes[:1]
         formats = self.fitting(height - len(below), heading=1)

@@ -10,7 +10,7 @@ from textual.widgets import Input
 from tensorscope.core.errors import InputError
 from tensorscope.core.formats.accumulate import SUMMING_FORMATS, Run, Sum, accumulate
 from tensorscope.render.dtypes import sums
-from tensorscope.render.dtypes.tables import wrapped
+from tensorscope.render.dtypes.tables import inset
 from tensorscope.render.styles import MUTED
 from tensorscope.ui.panes.dtypes.panels import FormatPanel
 from tensorscope.ui.panes.dtypes.selection import Selection
@@ -42,9 +42,9 @@ class SumTable(FormatPanel):
         table = sums.sum_table(task, [run for fmt in formats if (run := self.run_in(fmt.name))], current, width)
         self.caption(sums.sum_title(task))
         if run := self.run_in(current.name):
-            lines = [*table, Text(), *wrapped(sums.sum_explanation(task, run), width)]
+            lines = [*table, Text(), *inset(sums.sum_explanation(task, run), width)]
             return [*lines, Text(), *sums.stall_picture(run, width)] if len(lines) + _PICTURE_ROWS <= height else lines
-        return [*table, Text(), *wrapped(f"{current.short} has no rounded sums; ↑↓ choose a float.", width, MUTED)]
+        return [*table, Text(), *inset(f"{current.short} has no rounded sums; ↑↓ choose a float.", width, MUTED)]
 
 
 class SumView(View):

@@ -8,7 +8,7 @@ from textual import events
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from tensorscope.render.styles import CURSOR, KEY, MUTED
+from tensorscope.render.styles import KEY, MUTED
 from tensorscope.ui.panes.dtypes.selection import Selection
 from tensorscope.ui.widgets.canvas import Canvas
 
@@ -80,7 +80,7 @@ class ViewNames(Canvas):
         names, pad = list(self._names), " " * (width >= sum(len(name) + 2 for name in self._names))
         while names[0] != self.current and len(" ".join(names[: names.index(self.current) + 1])) + 3 > width:
             del names[0]
-        current = Text.assemble("" if pad else " ", (f"▸{self.current}{pad}", f"{CURSOR} {KEY}"))
+        current = Text.assemble("" if pad else " ", (f"[{self.current}]", KEY))
         return {name: current if name == self.current else Text.assemble((f" {name}{pad}", MUTED)) for name in names}
 
     def _line(self, width: int, height: int) -> list[Text]:

@@ -49,7 +49,7 @@ class TensorPane(Pane):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,enter", "focus_prompt", show=False),
-        Binding("ctrl+t", "lists", "steps/variables", tooltip="go to the steps, then to the variables"),
+        Binding("ctrl+t", "lists", "steps/variables", tooltip="go to the steps, then to the variables", priority=True),
         Binding("ctrl+z", "undo", "undo", tooltip="undo the last step"),
         Binding("ctrl+y", "redo", "redo the step that was undone", show=False),
         Binding("f8", "allow_writes", "allow writes", tooltip="allow or refuse writes to your program's tensors"),

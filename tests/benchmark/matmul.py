@@ -1,4 +1,4 @@
-"""Hold the benchmark against independent timers. On a quiet machine: python -m tests.bench.agreement"""
+"""Bench, held against independent timers."""
 
 import os
 import subprocess
@@ -19,7 +19,7 @@ print(statistics.median(timeit.repeat(lambda: numpy.matmul(a, b, out=out), numbe
 """
 
 
-def cpu_agreement(side: int = 1024, rounds: int = 5) -> dict[str, float]:
+def multiplying(side=1024, rounds=5):
     """Ratios of fp32 rates, above 1 where ours is higher. Rounds alternate, and each timer's best median counts."""
     plain, best, by_torch, by_numpy = [], [], [], []
     operands = {name: torch.randn(side, side) for name in ("a", "b", "out")}
@@ -32,9 +32,5 @@ def cpu_agreement(side: int = 1024, rounds: int = 5) -> dict[str, float]:
         best += [result.seconds for result in run.results]
         by_torch.append(timer.blocked_autorange(min_run_time=0.6).median)
         by_numpy.append(float(subprocess.check_output([sys.executable, "-c", _NUMPY, str(side)], env=environment)))
-    return {"torch.utils.benchmark": min(by_torch) / min(plain), "numpy": min(by_numpy) / min(best)}
-
-
-if __name__ == "__main__":
-    for name, ratio in cpu_agreement(*map(int, sys.argv[1:])).items():
-        print(f"{ratio:.3f} × {name}")
+    yield "fp32 matmul rate ÷ torch.utils.benchmark's", min(by_torch) / min(plain), "×", "0.95 to 1.05"
+    yield "best fp32 matmul rate ÷ NumPy's", min(by_numpy) / min(best), "×", "at least 0.95"
