@@ -42,6 +42,11 @@ class Stage:
         return self._session.device == "cuda"
 
     @property
+    def built(self) -> Sequence[Step]:
+        """The lesson's own steps, as they ran."""
+        return self._built
+
+    @property
     def is_untouched(self) -> bool:
         """Whether the workspace holds what the lesson ran, and nothing else."""
         steps = self._session.steps

@@ -47,6 +47,9 @@ text
 @answer {x.sum()}
 @reveal
 text
+## A crash
+text
+    __import__("os")._exit(3)
 """
 
 
@@ -77,7 +80,7 @@ def test_the_check_finds_each_kind_of_mistake(cli, tmp_path):
     expected = {
         4: "NameError", 6: "ZeroDivisionError", 7: "is false", 8: "not True or False", 9: "would change",
         10: "no tensor named", 13: "did not fail", 15: "gpus", 18: "unknown setting", 21: "already done",
-        26: "after its solution", 33: "none of the choices",
+        26: "after its solution", 33: "none of the choices", 38: "EngineLost",
     }  # fmt: skip
     assert done.code == 1 and found.keys() == expected.keys()
     assert [line for line, words in expected.items() if words not in found[line]] == []

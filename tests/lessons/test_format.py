@@ -25,6 +25,14 @@ def test_the_sample_of_format_1_loads():
     assert [scene.pane for gpu in (True, False) for scene in on_gpu.scenes(gpu)] == ["tensor", "dtypes"]
 
 
+def test_the_documented_example_is_the_start_of_the_sample():
+    page = (Path(__file__).parents[2] / "docs" / "lessons.md").read_text(encoding="utf-8")
+    documented = parse_lesson(page[page.index("@format 1") :].partition("```")[0], SAMPLE)
+    assert [(step.title, step.kind) for step in documented.steps] == [
+        (step.title, step.kind) for step in library.load(SAMPLE).steps[:3]
+    ]
+
+
 def test_a_place_holds_the_solutions_before_it_and_nothing_from_before_a_fresh_start():
     lesson = library.load(SAMPLE)
     assert Place(lesson, 2).statements(gpu=False)[1:] == ["y = x.squeeze()"]

@@ -41,6 +41,18 @@ async def test_the_list_starts_a_lesson_at_a_step(assert_snapshot):
 
 
 @synchronous
+async def test_the_steps_can_be_drawn_before_they_have_followed_the_list():
+    async with running(pane="learn", size=(80, 24)) as ui:
+        await ui.press(*["down"] * 5)
+        lessons, steps = ui.app.pane.query("Choices")
+        lessons.action_move(-1)
+        steps.redraw()
+        steps.get_content_height(steps.size, steps.size, 38)
+        await ui.press("enter")
+        assert "strides:1 of" in ui.text
+
+
+@synchronous
 async def test_a_step_looks_the_same_by_every_way_to_it():
     async with at("strides:4") as ui:
         direct = ui.svg
@@ -55,7 +67,7 @@ async def test_a_step_looks_the_same_by_every_way_to_it():
 
 
 @pytest.mark.parametrize(
-    ("key", "verdict"), [("a", "✓ Right: view."), ("b", "✗ It is: view."), ("pagedown", "Answer: view.")]
+    ("key", "verdict"), [("a", "✓ Right: view."), ("b", "✗ Answer: view."), ("pagedown", "Answer: view.")]
 )
 @synchronous
 async def test_a_prediction_runs_nothing_until_it_is_answered(key, verdict):

@@ -15,6 +15,8 @@ from tensorscope.render.text import plain, spread, wrapped
 from tensorscope.session import Session
 from tensorscope.ui.widgets.canvas import Canvas
 
+_TITLE = "Code, as it ran"
+
 
 class Listing(Canvas, can_focus=True):
     """The first `earlier()` statements are dim, since the text is about the rest."""
@@ -27,7 +29,7 @@ class Listing(Canvas, can_focus=True):
     ]
 
     def __init__(self, session: Session, earlier: Callable[[], int]) -> None:
-        super().__init__(self._lines, "Code, as it ran")
+        super().__init__(self._lines, _TITLE)
         self._session = session
         self._earlier = earlier
         self._hidden_below = 0
@@ -54,6 +56,7 @@ class Listing(Canvas, can_focus=True):
                 break
             lines[:0] = _block(steps[index], index + 1, width, index >= first_new)
         self._hidden_below = max(0, min(self._hidden_below, len(lines) - height))
+        self.caption(_TITLE + " · more above ↑" * (len(lines) - self._hidden_below > height))
         return lines[: len(lines) - self._hidden_below][-height:] or [Text(" Nothing has run yet.", MUTED)]
 
 

@@ -10,7 +10,7 @@ from textual.containers import Horizontal, Vertical
 
 from tensorscope.core.names import pick_word
 from tensorscope.lessons import library
-from tensorscope.lessons.model import CODE_PANE, Lesson, Place
+from tensorscope.lessons.model import CODE_PANE, Place
 from tensorscope.render.styles import ACCENT, MUTED
 from tensorscope.render.text import plain, spread, wrapped
 from tensorscope.ui.pane import Pane, Shared
@@ -22,6 +22,10 @@ from tensorscope.ui.widgets.rows import Rows
 
 _VIEWS = ("lessons", CODE_PANE)
 _NAME_COLUMN = 11
+
+
+class Choices(Rows):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", "start", tooltip="start at the selected step")]
 
 
 class LearnPane(Pane):
@@ -38,7 +42,6 @@ class LearnPane(Pane):
     LearnPane #about { height: 5; padding: 0 1; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "start", "start", tooltip="start the lesson at the selected step", priority=True),
         Binding("right,l", "column(1)", "steps", tooltip="choose a step, or a lesson", key_display="←→"),
         Binding("left,h", "column(0)", show=False),
         Binding("v", "view", "code/lessons", tooltip="switch between the lessons and the code that has run"),
@@ -49,14 +52,12 @@ class LearnPane(Pane):
         super().__init__(shared)
         self.tour = Tour(self)
         self._lessons = [library.built_in(name) for name in library.NAMES]
-        self._list, self._outline = Rows(self._lesson_row, "Lessons"), Rows(self._step_row, "Steps")
+        self._selected = self._lessons[0]
+        """The lesson whose steps are listed. It follows the cursor a moment later."""
+        self._list, self._outline = Choices(self._lesson_row, "Lessons"), Choices(self._step_row, "Steps")
         self._about = Canvas(self._summary, "", id="about")
         self._menu = Vertical(Horizontal(self._list, self._outline), self._about, id="menu")
         self._listing = Listing(shared.session, lambda: self.tour.earlier_statements)
-
-    @property
-    def _selected(self) -> Lesson:
-        return self._lessons[self._list.index]
 
     def compose(self) -> ComposeResult:
         yield from (self._menu, self._listing)
@@ -75,16 +76,14 @@ class LearnPane(Pane):
             self.tour.complain()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self._menu.display or action not in ("start", "column")
+        return self._menu.display or action != "column"
 
     def on_rows_moved(self, message: Rows.Moved) -> None:
         if message.rows is self._list:
-            self._select(Place(self._selected))
+            self._selected = self._lessons[self._list.index]
+            self._describe(0)
 
     def on_rows_chosen(self) -> None:
-        self.action_start()
-
-    def action_start(self) -> None:
         self.tour.start(Place(self._selected, self._outline.index))
 
     def action_column(self, index: int) -> None:
@@ -105,8 +104,12 @@ class LearnPane(Pane):
         if place.lesson not in self._lessons:
             self._lessons.append(place.lesson)
         self._list.show(len(self._lessons), self._lessons.index(place.lesson))
-        self._outline.show(len(place.lesson.steps), place.index)
-        self._about.caption(place.lesson.title)
+        self._selected = place.lesson
+        self._describe(place.index)
+
+    def _describe(self, step: int) -> None:
+        self._outline.show(len(self._selected.steps), step)
+        self._about.caption(self._selected.title)
         self._about.redraw()
 
     def _show(self, view: str) -> None:

@@ -11,7 +11,6 @@ from tensorscope.protocol.startup import Startup
 from tensorscope.ui.app import TensorscopeApp
 from tensorscope.ui.panes.learn import words
 from tensorscope.ui.panes.learn.pane import LearnPane
-from tensorscope.ui.panes.learn.strip import LINES, WIDTH
 from tensorscope.ui.panes.learn.tour import Tour
 
 
@@ -50,7 +49,7 @@ async def _rehearse(lesson: Lesson, tour: Tour) -> Outcome:
         outcome.failures += [failure for failure in tour.failures if failure not in outcome.failures]
         if reading.scene is step.without_gpu:
             outcome.notes.append(Failure(step.scene.line, "there is no GPU here, so only @without-gpu was checked"))
-        if (needed := len(words.lines(reading, WIDTH, guess=""))) > LINES:
-            crowding = f"the text takes {needed} lines at 80×24; more than {LINES} crowd the pane"
+        if (needed := len(words.lines(reading, words.WIDTH, guess=""))) > words.LINES:
+            crowding = f"the text takes {needed} lines at 80×24; more than {words.LINES} crowd the pane"
             outcome.notes.append(Failure(reading.scene.text.line, crowding))
     return outcome

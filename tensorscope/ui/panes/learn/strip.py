@@ -12,8 +12,6 @@ from tensorscope.lessons.parse import MOST_CHOICES
 from tensorscope.render.styles import MUTED
 from tensorscope.ui.guide import Guide, Move
 
-LINES, WIDTH = 4, 76
-"""The room for text at 80×24."""
 _WIDEST = 110
 
 
@@ -22,10 +20,9 @@ class LessonStrip(Guide):
 
     PLACE = "Lesson"
     DEFAULT_CSS = """
-    LessonStrip.framed { height: auto; min-height: 6; max-height: 60%; padding: 0 1; }
-    LessonStrip.framed, LessonStrip.framed:focus {
-        border: round $secondary; border-title-color: $secondary; border-title-style: bold;
-        border-subtitle-color: $foreground;
+    LessonStrip {
+        height: auto; min-height: 6; max-height: 60%; padding: 0 1; border: round $secondary;
+        border-title-color: $secondary; border-title-style: bold; border-subtitle-color: $foreground;
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -35,7 +32,7 @@ class LessonStrip(Guide):
     ]
 
     def __init__(self, move: Callable[[Move], None], choose: Callable[[int], None], leave: Callable[[], None]) -> None:
-        super().__init__(self._lines, "")
+        super().__init__(self._lines)
         self._move, self._choose, self._leave = move, choose, leave
         self._words: Callable[[int], list[Text]] = lambda width: [Text("Getting the lesson ready…", MUTED)]
 

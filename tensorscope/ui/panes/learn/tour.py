@@ -104,7 +104,8 @@ class Tour:
             return
         self.reading = reading = await self._read(place)
         self.last_place = place
-        failures = list(reading.failures(self._session.steps)) if self._stage.is_untouched else []
+        # A line that the learner has entered meanwhile may have made a claim false.
+        failures = list(reading.failures(self._stage.built)) if self._stage.built == self._session.steps else []
         pane, settings = pane_and_settings(reading.scene)
         try:
             await self._app.open_pane(pane, await self._stage.picture(settings) if pane == "tensor" else settings)

@@ -9,6 +9,9 @@ from tensorscope.lessons.reading import Reading
 from tensorscope.render.styles import ACCENT, BAD, CAUTION, GOOD, KEY, MUTED, STRONG
 from tensorscope.render.text import plain, wrapped
 
+LINES, WIDTH = 4, 76
+"""The room for text at 80×24."""
+_CODE, _VALUE = f"{STRONG} cyan", f"{STRONG} {CAUTION}"
 # Rich breaks lines at any white space. This is none, and is one cell wide.
 _GLUE = "\ue000"
 _LONGEST_UNBROKEN = 40
@@ -22,10 +25,11 @@ def lines(reading: Reading, width: int, guess: str | None = None, own: bool = Fa
         if isinstance(part, str):
             text.append(plain(written))
         else:
-            text.append(plain(_unbroken(written), "cyan" if isinstance(part, Code) else f"{STRONG} {CAUTION}"))
-    if reading.place.asks:
-        text.append("\n").append(_choices(reading.place.step.choices))
+            text.append(plain(_unbroken(written), _CODE if isinstance(part, Code) else _VALUE))
     rows = wrapped(text, width)
+    if reading.place.asks:
+        choices = wrapped(_choices(reading.place.step.choices), width)
+        rows += [Text()] * (len(rows) + len(choices) < LINES) + choices
     for row in rows:
         row.plain = row.plain.replace(_GLUE, " ")
     return rows
@@ -61,7 +65,7 @@ def _lead(reading: Reading, guess: str | None, own: bool) -> Text:
     elif answer is not None and guess is None:
         words, style = f"Answer: {answer}.", ACCENT
     elif answer is not None:
-        words, style = (f"✓ Right: {answer}.", GOOD) if guess == answer else (f"✗ It is: {answer}.", BAD)
+        words, style = (f"✓ Right: {answer}.", GOOD) if guess == answer else (f"✗ Answer: {answer}.", BAD)
     elif place.step.task and place.revealed:
         words, style = ("✓ Solved.", GOOD) if own else ("Solution.", ACCENT)
     elif place.step.task:
