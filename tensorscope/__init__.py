@@ -17,6 +17,13 @@ __all__ = ["explore", "load", "show", "trace"]
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'tensorscope' has no attribute {name!r}")
+    import random
     from importlib import import_module
 
-    return getattr(import_module(f"tensorscope.api.{name}"), name)
+    # Importing Rich draws a random number, which would shift the caller's seeded run.
+    state = random.getstate()
+    try:
+        globals()[name] = getattr(import_module(f"tensorscope.api.{name}"), name)
+    finally:
+        random.setstate(state)
+    return globals()[name]

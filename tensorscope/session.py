@@ -13,7 +13,7 @@ from tensorscope.core.errors import EngineLost, InputError, Interrupted, Tensors
 from tensorscope.core.filekinds import is_script
 from tensorscope.core.script import Entry
 from tensorscope.core.textfiles import as_path, read_text
-from tensorscope.protocol.base import Engine
+from tensorscope.protocol.base import Engine, Request
 from tensorscope.protocol.startup import Startup
 from tensorscope.protocol.tensor import Reset, Run, Step, StepError, TakeBack
 
@@ -51,7 +51,7 @@ def failure_to_open(step: Step) -> InputError | None:
     return InputError(step.error.message) if step.error and script.opened_path(step.code) else None
 
 
-async def _always(steps: Sequence[tuple[int, Step]]) -> Consent:
+async def without_asking(steps: Sequence[tuple[int, Step]]) -> Consent:
     return "run"
 
 
@@ -64,8 +64,10 @@ class Session:
         """Empty until the engine has answered once."""
         self.replaying = False
         self.listeners: list[Callable[[], None]] = []
-        self.ask_consent: AskConsent = _always
+        self.ask_consent: AskConsent = without_asking
         """Asked before steps that were slow or touched files run again."""
+        self.preparation: Request[None] | None = None
+        """Asked after every reset, so that what it sets up also holds after undo and after a crash."""
         self._engine = engine
         self._in_full = in_full
         self._undone: list[Step] = []
@@ -176,6 +178,8 @@ class Session:
             # Each loss marks one more step as not replayable, so this ends.
             while not self.is_current:
                 self.device = await self._reset()
+                if self.preparation:
+                    await self._engine.ask(self.preparation)
                 self._built_after = self._engine.losses
                 for index, step in enumerate(self.steps):
                     if consent == "skip" and _is_costly(step):

@@ -8,6 +8,8 @@ from tensorscope.core.errors import InputError
 from tensorscope.core.quantities import parse_size
 from tensorscope.engine.trace.recorder import Recorder
 from tensorscope.protocol.trace import Findings, LineCopies, LineWarning
+from tensorscope.render.console import print_to
+from tensorscope.render.trace import draw_findings, over_limit
 
 
 class Report:
@@ -30,9 +32,6 @@ class Report:
         return self._findings().total_bytes
 
     def __repr__(self) -> str:
-        from tensorscope.render.console import print_to
-        from tensorscope.render.trace import draw_findings
-
         text = io.StringIO()
         print_to(text, lambda _: draw_findings(self._findings(), hint="; see .copies"))
         return text.getvalue().rstrip()
@@ -64,6 +63,4 @@ def trace(max_copied: int | float | str | None = None) -> Iterator[Report]:
         # The exception's traceback holds this frame, and with it the caller's tensors.
         del failure
     if limit is not None and findings.total_bytes > limit:
-        from tensorscope.render.trace import over_limit
-
         raise AssertionError(f"{over_limit(findings, limit)}\n\n{report}")

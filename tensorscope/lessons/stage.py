@@ -6,35 +6,19 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from tensorscope.core.script import Entry
 from tensorscope.lessons.model import Place
-from tensorscope.protocol.base import Engine, Request
+from tensorscope.protocol.base import Engine
 from tensorscope.protocol.lessons import Evaluate, Expression, Prepare, Value
 from tensorscope.protocol.tensor import Inspect, Step, Subject
-from tensorscope.session import AskConsent, Consent, Session, Source
-
-
-class PreparedSession(Session):
-    """Asks `preparation` after every reset, so that it also holds after undo and after a crash."""
-
-    preparation: Request[None] | None = None
-
-    async def _reset(self) -> str:
-        device = await super()._reset()
-        if self.preparation:
-            await self._engine.ask(self.preparation)
-        return device
-
-
-async def _without_asking(steps: Sequence[tuple[int, Step]]) -> Consent:
-    return "run"
+from tensorscope.session import AskConsent, Session, Source, without_asking
 
 
 class Stage:
-    def __init__(self, session: PreparedSession, engine: Engine) -> None:
+    def __init__(self, session: Session, engine: Engine) -> None:
         self._session = session
         self._engine = engine
         self._folder: str | None = None
         self._theirs: list[Step] = []
-        self._their_consent: AskConsent = _without_asking
+        self._their_consent: AskConsent = without_asking
         self._built: list[Step] = []
 
     @property
@@ -60,7 +44,7 @@ class Stage:
         if self._folder is None:
             self._folder = tempfile.mkdtemp(prefix="tensorscope-lesson-")
             self._theirs, self._their_consent = list(session.steps), session.ask_consent
-            session.ask_consent = _without_asking
+            session.ask_consent = without_asking
         preparation = Prepare(self._folder, str(place.lesson.path.absolute()))
         wanted, done = place.statements(self.has_gpu), [step.code for step in self._built]
         if afresh or preparation != session.preparation or not self.is_untouched or wanted[: len(done)] != done:

@@ -11,7 +11,7 @@ Value = bool | int | float | complex | str | None
 LAST_RESULT = "_"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class TensorFacts:
     """A tensor or a NumPy array, without its values."""
 
@@ -49,7 +49,7 @@ class TensorFacts:
         return -stored if self.negated and isinstance(stored, int | float | complex) else stored
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Stage:
     """One operation inside a step, or, with no effect, a tensor that went in."""
 
@@ -61,14 +61,14 @@ class Stage:
     why: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Fix:
     code: str
     bytes: int
     note: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class StepError:
     type: str
     message: str
@@ -78,13 +78,13 @@ class StepError:
     where: str = ""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Hazard:
     kind: Literal["lost-write", "overlapping-write", "pinned-storage"]
     message: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Listing:
     """A tensor in full, for JSON. Nested names are those inside modules and containers."""
 
@@ -94,7 +94,7 @@ class Listing:
     values: object
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Step:
     code: str
     effect: Effect
@@ -122,7 +122,7 @@ class Step:
     origin: tuple[int, ...] | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Subject:
     """What to look at: a variable as it is now, or a step's result or stage as it was. Neither means the preview."""
 
@@ -131,7 +131,7 @@ class Subject:
     stage: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Cell:
     """One storage slot."""
 
@@ -145,7 +145,7 @@ class Cell:
     came_from: int | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Relative:
     """Another variable in the same memory. It has a layout when it counts slots the same way."""
 
@@ -154,7 +154,7 @@ class Relative:
     layout: Layout | None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Portrait:
     subject: Subject
     name: str
@@ -169,7 +169,7 @@ class Portrait:
     """A short name that no variable has, for what is made from this one."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class VariableRow:
     name: str
     facts: TensorFacts
@@ -181,7 +181,7 @@ class VariableRow:
     changed: bool
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class VariablePage:
     total: int
     rows: dict[int, VariableRow]

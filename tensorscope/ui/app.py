@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any, ClassVar
 
 from textual import events
-from textual.app import App, ComposeResult, SystemCommand
+from textual.app import ComposeResult, SystemCommand
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.filter import LineFilter
@@ -17,20 +17,22 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from tensorscope.core.errors import TensorscopeError
-from tensorscope.lessons.stage import PreparedSession
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
 from tensorscope.render.text import printable
+from tensorscope.session import Session
+from tensorscope.ui.bursts import OrderlyApp
 from tensorscope.ui.filters import AsciiOnly
-from tensorscope.ui.guide import GuideFirstHints, MainScreen
+from tensorscope.ui.guide import MainScreen
 from tensorscope.ui.keys import Action, actions_of
+from tensorscope.ui.lean import LeanApp
 from tensorscope.ui.pane import GiveUp, OpenPane, Pane, Shared
 from tensorscope.ui.panes import PANES
 from tensorscope.ui.theme import app_theme, named_colours
-from tensorscope.ui.widgets.chrome import SMALLEST_WINDOW, Tabs, TooSmall
+from tensorscope.ui.widgets.chrome import SMALLEST_WINDOW, KeyHints, Tabs, TooSmall
 
 
-class TensorscopeApp(App[None]):
+class TensorscopeApp(OrderlyApp, LeanApp):
     TITLE = "tensorscope"
     CSS_PATH = "app.tcss"
     AUTO_FOCUS = "*"
@@ -52,7 +54,7 @@ class TensorscopeApp(App[None]):
 
     def __init__(self, startup: Startup, engine: Engine, jobs: Engine) -> None:
         super().__init__()
-        self.shared = Shared(startup, engine, jobs, PreparedSession(engine))
+        self.shared = Shared(startup, engine, jobs, Session(engine))
         self.failure: TensorscopeError | None = None
         """Why the app could not open as asked; the command line reports it."""
         self.animation_level = "none"
@@ -82,7 +84,7 @@ class TensorscopeApp(App[None]):
         # The first pane is always there, since it runs the code that the app was opened with.
         with self._stage:
             yield self._make_pane(PANES[0])
-        yield GuideFirstHints()
+        yield KeyHints()
         yield self._too_small
 
     def on_mount(self) -> None:
@@ -139,12 +141,18 @@ class TensorscopeApp(App[None]):
         if len(self.screen_stack) == 1:
             await self.open_pane(name, {})
 
+    def action_command_palette(self) -> None:
+        from tensorscope.ui.palette import Palette
+
+        if len(self.screen_stack) == 1:
+            self.push_screen(Palette(id="--command-palette"))
+
     def action_help(self) -> None:
         from tensorscope.ui.help import HelpScreen
 
         if isinstance(self.screen, HelpScreen):
             self.pop_screen()
-        else:
+        elif len(self.screen_stack) == 1:
             self.push_screen(HelpScreen(self._tabs.current.title(), self.pane.HELP, self._actions()))
 
     async def action_interrupt(self) -> None:

@@ -44,7 +44,13 @@ async def settle(app: TensorscopeApp, pilot: Pilot[None]) -> None:
         await pilot.pause(0)
         working = len(app.screen_stack) == 1 and any(not worker.is_finished for worker in app.workers)
         # Textual lays a new size out a moment after it is told of it.
-        if working or app.screen._compositor.size != app.size or app.shared.engine.busy or app.shared.jobs.busy:
+        if (
+            working
+            or app.held_keys
+            or app.screen._compositor.size != app.size
+            or app.shared.engine.busy
+            or app.shared.jobs.busy
+        ):
             quiet = 0
             await asyncio.sleep(0.005)
         else:

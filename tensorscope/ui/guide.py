@@ -1,14 +1,11 @@
 """A strip that stays above whichever pane is in front, with keys that work wherever the focus is."""
 
-from collections.abc import Iterator
 from typing import ClassVar, Literal
 
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
-from tensorscope.ui.keys import Action
 from tensorscope.ui.widgets.canvas import Canvas
-from tensorscope.ui.widgets.chrome import KeyHints
 
 Move = Literal["forward", "back", "resume", "leave"]
 
@@ -45,10 +42,3 @@ class MainScreen(Screen[None]):
     def action_guide(self, where: Move) -> None:
         if self.guide:
             self.guide.move(where)
-
-
-class GuideFirstHints(KeyHints):
-    """A full footer drops its last hints, and the guide's must stay."""
-
-    def _working(self) -> Iterator[Action]:
-        return iter(sorted(super()._working(), key=lambda action: action.node is not self.screen))

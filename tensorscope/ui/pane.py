@@ -10,9 +10,9 @@ from textual.widget import Widget
 
 from tensorscope.core.errors import InputError, Interrupted, TensorscopeError
 from tensorscope.core.names import advice
-from tensorscope.lessons.stage import PreparedSession
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
+from tensorscope.session import Session
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Shared:
     """Holds the user's variables."""
     jobs: Engine
     """A second process for benchmarks and training, so that killing one costs no variables."""
-    session: PreparedSession
+    session: Session
     """The steps that made those variables."""
     current_tensor: str | None = None
     """The name of the tensor that the Tensor pane shows; `_` for a result without one."""

@@ -1,5 +1,8 @@
 """A workspace on another program's objects, as `explore()` makes it."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -58,3 +61,23 @@ async def test_allowed_writes_reach_the_caller_once_and_cannot_be_undone(program
     with pytest.raises(InputError, match="cannot be undone"):
         await session.undo()
     assert (program["x"][0, 0], program["batch"]["ids"][0]) == (2, 5)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "tensorscope.show(x)",
+        "with tensorscope.trace() as report: x.t().reshape(-1)\nprint(report)",
+        "tensorscope.load(sys.argv[1])",
+    ],
+)
+def test_the_first_call_draws_no_random_number(call, tmp_path):
+    torch.save({"w": torch.ones(2)}, tmp_path / "w.pt")
+    program = f"""
+import random, sys, numpy, torch, tensorscope
+state = lambda: (random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
+x, before = torch.eye(3), state()
+{call}
+assert state() == before
+"""
+    subprocess.run([sys.executable, "-c", program, tmp_path / "w.pt"], check=True)

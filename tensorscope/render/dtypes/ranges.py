@@ -51,6 +51,13 @@ def range_bars(formats: Sequence[RealFormat], current: RealFormat | None, number
     """One line for each format, then the axis."""
     notes = 20 if width >= 90 or len(formats) > 8 else 0
     axis, mark = _axis(current, number, width - _NAMES - notes - 1)
+    return [*_range_lines(tuple(formats), current, axis, mark, bool(notes))]
+
+
+@lru_cache(maxsize=8)
+def _range_lines(
+    formats: tuple[RealFormat, ...], current: RealFormat | None, axis: LogAxis, mark: int | None, notes: bool
+) -> list[Text]:
     lines = []
     for fmt in formats:
         limits = limits_of(fmt)

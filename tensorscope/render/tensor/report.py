@@ -72,7 +72,7 @@ class Report:
         lines = []
         for number, step in enumerate(self.history, start=1):
             lines += [steps.step_line(step, number, width - 2), *steps.code_lines(step)]
-            lines += steps.stage_table(step, width - 2) if steps.chain(step) or step.flops else []
+            lines += steps.stage_table(step, width - 2) if steps.worth_opening(step) else []
             lines += steps.details(step, width - 2)
         return _frame("Steps", lines, width)
 

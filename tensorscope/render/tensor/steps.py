@@ -47,6 +47,13 @@ def step_line(step: Step, number: int, width: int, selected: bool = False) -> Te
     return headline(step.code, number, _effect(effect, 0 if step.error else step.allocated), width, selected)
 
 
+def one_line(code: str, number: int, output: str, width: int) -> Text:
+    """Where a single line is all there is, what a step printed takes the place of its effect."""
+    return headline(
+        code, number, plain(clip("→ " + " ".join(output[:width].split()), width // 2)), width, selected=True
+    )
+
+
 def brief(step: Step, width: int) -> list[Text]:
     """What stays under a step that is not selected."""
     output = step.output.split("\n") if step.output else []
@@ -95,9 +102,10 @@ def code_lines(step: Step) -> list[Text]:
     return [Text.assemble(" " * INDENT, code_line(line)) for line in step.code.split("\n")[1:]]
 
 
-def has_stages(step: Step) -> bool:
-    """Whether opening the step would show more than its own line does."""
-    return sum(stage.effect is not None for stage in step.stages) > 1 or any(s.tensor.axes for s in step.stages)
+def worth_opening(step: Step) -> bool:
+    """Whether the stages have something to show: a copy, a product or axis names."""
+    ops = [stage for stage in step.stages if stage.effect]
+    return len(ops) > 1 and any(op.effect == "copy" or op.flops or op.tensor.axes for op in ops)
 
 
 def chain(step: Step) -> list[Text]:

@@ -12,7 +12,7 @@ from tensorscope.render.tensor.strip import extent_bar
 from tensorscope.render.text import plain, printable
 
 _BRANCHES = {(True, True): "─", (True, False): "┬", (False, False): "├", (False, True): "└"}
-_GROUP_WIDTH = 13
+_NARROW = 60
 _BAR_WIDTH = 8
 
 
@@ -26,22 +26,17 @@ def _shape(row: VariableRow) -> str:
 
 
 def variable_line(row: VariableRow, width: int, widths: tuple[int, int]) -> Text:
-    names = min(widths[0], max(8, width - _GROUP_WIDTH - 20))
-    facts = row.facts
-    group = f"{row.group:<4} {units.size(row.group_bytes):>7}" if row.first and row.group else ""
+    """A narrow list leaves out the storage's size and the bar of the slots in use."""
+    facts, wide = row.facts, width > _NARROW
+    group = f"{row.group:<4} " + f"{units.size(row.group_bytes):>7} " * wide
+    names = min(widths[0], max(8, width - len(group) - 20))
     name = printable(row.name) if len(row.name) <= names else "…" + printable(row.name)[1 - names :]
-    line = Text.assemble(
-        (f"{group:<{_GROUP_WIDTH}}{_BRANCHES[row.first, row.last]} ", MUTED), (name.ljust(names), STRONG)
-    )
-    line.append("* " if row.changed else "  ", "magenta")
-    if width - line.cell_len > 36:
+    branch = (group if row.first and row.group else " " * len(group)) + _BRANCHES[row.first, row.last]
+    line = Text.assemble((branch, MUTED), " ", (name.ljust(names), STRONG), ("* " if row.changed else "  ", "magenta"))
+    if wide and width - line.cell_len > 36:
         span = facts.layout.span if facts.layout else range(0)
         line.append_text(extent_bar(span, facts.slots, _BAR_WIDTH)).append(" ")
-    line.append(_shape(row).ljust(widths[1] if width > 60 else 0) + " ")
-    tags = [facts.dtype] * (width > 60 or facts.dtype != "float32") + [facts.device] * (facts.device != "cpu")
-    line.append("".join(f"{tag} " for tag in tags), MUTED)
-    if row.overlaps:
-        line.append_text(plain(f"overlaps {', '.join(row.overlaps)}"))
-    elif not (row.first and row.last):
-        line.append("no overlap", MUTED)
-    return line
+    line.append(_shape(row).ljust(widths[1] * wide) + " ")
+    kind = Text(" ".join([facts.dtype, *[facts.device] * (facts.device != "cpu")]), MUTED)
+    sharing = plain(f"overlaps {', '.join(row.overlaps)}") if row.overlaps else Text("no overlap", MUTED)
+    return line.append_text(kind if row.first and row.last else kind + " " + sharing if wide else sharing)

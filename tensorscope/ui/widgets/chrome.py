@@ -40,7 +40,7 @@ class Tabs(Canvas):
 
 
 class KeyHints(Canvas):
-    """The shown bindings that work where the focus is, nearest first."""
+    """The shown bindings that work where the focus is: a lesson's, then the nearest."""
 
     DEFAULT_CSS = "KeyHints { height: 1; background: $surface; }"
 
@@ -52,7 +52,8 @@ class KeyHints(Canvas):
 
     def _working(self) -> Iterator[Action]:
         active = self.screen.active_bindings
-        for node in (self.screen.focused or self.screen).ancestors_with_self:
+        chain = (self.screen.focused or self.screen).ancestors_with_self
+        for node in sorted(chain, key=lambda node: node is not self.screen):
             for action in actions_of(node):
                 owner = active.get(action.binding.key.split(",")[0])
                 if action.binding.show and owner and owner.node is node and owner.enabled:

@@ -44,7 +44,7 @@ class BenchPane(Pane, can_focus=True):
         Binding("r,enter", "start", "run", tooltip="time the products of the plan"),
         Binding("v", "view", "view", tooltip="next view: table, rates, roofline, reference"),
         Binding("p", "preset", "preset", tooltip="next preset: square, lecture, transformer, odd"),
-        Binding("e", "edit", "edit", tooltip="edit the plan; tab moves on, enter runs, escape leaves", priority=True),
+        Binding("e", "edit", "edit", tooltip="edit the plan; tab moves on, enter runs, escape leaves"),
         Binding("b", "budget", "budget", tooltip="send the selected row's MFU to Budget"),
         Binding("ctrl+s", "save", "save", tooltip="save the results as JSON"),
         Binding("ctrl+o", "open", "open", tooltip="open saved results"),
@@ -55,8 +55,6 @@ class BenchPane(Pane, can_focus=True):
         Binding("home", f"move({-_FAR})", show=False),
         Binding("end", f"move({_FAR})", show=False),
         Binding("escape", "leave", show=False),
-        # Priority moves the focus before the next key of a burst is routed.
-        Binding("tab", "app.focus_next", show=False, priority=True),
     ]
     DEFAULT_CSS = "BenchPane > #status { height: 1; padding: 0 1; }"
 

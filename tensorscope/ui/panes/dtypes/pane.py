@@ -62,6 +62,8 @@ class DtypesPane(Pane):
     def __init__(self, shared: Shared) -> None:
         super().__init__(shared)
         self.selection = selection = Selection(self._changed)
+        self._shown = selection.text
+        """A late answer from torch must not replace what is being typed."""
         self._sums, self._tensor = SumView(selection), TensorView(selection, self)
         views: list[View] = [
             number_views.BitsView(selection),
@@ -198,21 +200,27 @@ class DtypesPane(Pane):
         self.refresh_bindings()
 
     def _changed(self) -> None:
-        self._value.value = self.selection.text
-        self._value.mark(invalid=False)
         asks_torch = self._view.SHOWS_NUMBER and self.selection.stores is None
         # An idle engine answers sooner than a paint takes, so one paint serves for both.
-        if not asks_torch or self.shared.engine.busy or not self.selection.reported:
-            self._view.redraw()
+        if asks_torch and self.selection.reported and not self.shared.engine.busy:
+            self.set_timer(_TIME_FOR_TORCH, self._stop_waiting_for_torch)
         else:
-            self.set_timer(_TIME_FOR_TORCH, lambda: self.selection.stores or self._view.redraw())
+            self._redraw()
         if asks_torch:
             self.attempt(self._ask_torch, "torch")
 
+    def _redraw(self) -> None:
+        if self._shown != self.selection.text or not self._value.has_focus_within:
+            self._value.value = self._shown = self.selection.text
+            self._value.mark(invalid=False)
+        self._view.redraw()
+
+    def _stop_waiting_for_torch(self) -> None:
+        if self.selection.stores is None:
+            self._redraw()
+
     async def _ask_torch(self) -> None:
         selection, question = self.selection, self.selection.question
-        try:
-            selection.reported = selection.reported or await self.shared.engine.ask(ReadLimits())
-            selection.answered = repr(question), await self.shared.engine.ask(question)
-        finally:
-            self._view.redraw()
+        selection.reported = selection.reported or await self.shared.engine.ask(ReadLimits())
+        selection.answered = repr(question), await self.shared.engine.ask(question)
+        self._redraw()

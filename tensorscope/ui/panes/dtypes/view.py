@@ -78,7 +78,7 @@ class ViewNames(Canvas):
     def _cells(self, width: int) -> dict[str, Text]:
         """In a narrow window, names leave on the left until the current one is in sight."""
         names, pad = list(self._names), " " * (width >= sum(len(name) + 2 for name in self._names))
-        while names[0] != self.current and len(" ".join(names[: names.index(self.current) + 1])) + 3 > width:
+        while names[0] != self.current and len(" ".join(names[: names.index(self.current) + 1])) + 4 > width:
             del names[0]
         current = Text.assemble("" if pad else " ", (f"[{self.current}]", KEY))
         return {name: current if name == self.current else Text.assemble((f" {name}{pad}", MUTED)) for name in names}

@@ -49,7 +49,7 @@ class TensorPane(Pane):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,enter", "focus_prompt", show=False),
-        Binding("ctrl+t", "lists", "steps/variables", tooltip="go to the steps, then to the variables", priority=True),
+        Binding("ctrl+t", "lists", "steps/variables", tooltip="go to the steps, then to the variables"),
         Binding("ctrl+z", "undo", "undo", tooltip="undo the last step"),
         Binding("ctrl+y", "redo", "redo the step that was undone", show=False),
         Binding("f8", "allow_writes", "allow writes", tooltip="allow or refuse writes to your program's tensors"),
@@ -196,15 +196,16 @@ class TensorPane(Pane):
         self._variables.display = wide or self._variables_in_front
         narrow = max(42, width * 36 // 100)
         self._variables.styles.width = "1fr" if not wide else width - narrow if self._variables_in_front else narrow
-        wanted = height if self._variables_in_front else self._steps.height_wanted(width - 2 - narrow * wide)
-        prompt, storage, lists = share_out(
-            height, self._prompt.wrapped_document.height, wanted, self._variables_in_front
+        wanted = (
+            height
+            if self._variables_in_front
+            else self._steps.height_wanted(width - 2 - narrow * wide, (height - 12) // 2)
         )
-        self._prompt.styles.height, self._scope.storage.styles.height, self._lists.styles.height = (
-            prompt,
-            storage,
-            lists,
-        )
+        urgent = self._variables_in_front or self._steps.has_focus or self._steps.opened or self._steps.failed
+        lines = self._prompt.wrapped_document.height
+        prompt, storage, lists = share_out(height, lines, wanted, self._variables_in_front, urgent)
+        self._prompt.styles.height, self._lists.styles.height = prompt, lists
+        self._scope.set_storage_height(storage)
         self._steps.redraw()
 
     def on_resize(self) -> None:

@@ -30,7 +30,7 @@ class Prompt(TextArea):
         Binding("up", "recall(-1)", "recall the line before", show=False),
         Binding("down", "recall(1)", show=False),
         Binding("tab", "complete", "complete a name; on an empty line, go to the next panel", show=False),
-        Binding("escape", "leave", "grid", tooltip="go to the grid", priority=True),
+        Binding("escape", "leave", "grid", tooltip="go to the grid"),
     ]
 
     class Entered(Message):
@@ -74,13 +74,9 @@ class Prompt(TextArea):
         """These keys undo steps, not typing."""
         return action not in ("undo", "redo")
 
-    async def on_key(self, event: events.Key) -> None:
-        # Bindings normally act after later characters have been typed, which garbles keys that come in a burst.
-        for binding in self._bindings.key_to_bindings.get(event.key, ()):
-            if await self.app.run_action(binding.action, self):
-                event.stop()
-                event.prevent_default()
-                return
+    def on_key(self, event: events.Key) -> None:
+        if event.key == "enter":
+            event.prevent_default()  # Else TextArea breaks the line, and the binding never sees the key.
 
     def on_paste(self, event: events.Paste) -> None:
         event.stop()

@@ -29,7 +29,7 @@ class Scope(Widget):
     PLACE = "Grid and storage"
     DEFAULT_CSS = "Scope { height: 1fr; } Scope #grid { width: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "prompt", "prompt", tooltip="go back to the prompt", priority=True),
+        Binding("enter", "prompt", "prompt", tooltip="go back to the prompt"),
         Binding("right,l", "move(0, 1)", "move; hjkl and the page keys work too", show=False, key_display="←↓↑→"),
         Binding("left,h", "move(0, -1)", show=False),
         Binding("up,k", "move(-1, 0)", show=False),
@@ -72,6 +72,9 @@ class Scope(Widget):
     def compose(self) -> ComposeResult:
         yield Horizontal(self.grid, self.about)
         yield self.storage
+
+    def set_storage_height(self, height: int) -> None:
+        self.storage.display, self.storage.styles.height = height > 0, height
 
     def on_resize(self) -> None:
         self._fit()

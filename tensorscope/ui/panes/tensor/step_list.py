@@ -15,7 +15,6 @@ from tensorscope.ui.widgets.canvas import Canvas
 
 Line = tuple[Text, int | None, int | None]
 """With the step and the stage that a click on it selects."""
-_TALL_ENOUGH_TO_OPEN = 8
 _MOST_WAITING_SHOWN = 3
 
 
@@ -54,8 +53,13 @@ class StepList(Canvas, can_focus=True):
         self.index, self.stage, self._skipped = min(max(index, 0), len(self._session.steps) - 1), stage, 0
         self.redraw()
 
-    def height_wanted(self, width: int) -> int:
-        return len(self._selected_block(width, 0)) + len(self._waiting(width))
+    def height_wanted(self, width: int, spare: int) -> int:
+        """With `spare` lines to be had cheaply, the step opens further."""
+        return len(self._selected_block(width, spare)) + len(self._waiting(width))
+
+    @property
+    def failed(self) -> bool:
+        return self._has_selection and self._session.steps[self.index].error is not None
 
     def action_step(self, by: int) -> None:
         self._choose(self.index + by, None)
@@ -97,20 +101,27 @@ class StepList(Canvas, can_focus=True):
         self.post_message(self.Selected())
 
     def _selected_block(self, width: int, height: int) -> list[Line]:
+        """The fullest form that fits. An opened step is always in full, and scrolls."""
         if not self._has_selection:
             return []
         index, step = self.index, self._session.steps[self.index]
-        opened = self.has_focus or self.opened or self.stage is not None
-        details = steps.details(step, width, terse=not opened and height < _TALL_ENOUGH_TO_OPEN)
-        table = steps.stage_table(step, width, self.stage)
-        fits = steps.has_stages(step) and height >= max(_TALL_ENOUGH_TO_OPEN, len(table) + len(details) + 1)
-        lines: list[Line] = [(steps.step_line(step, index + 1, width, selected=True), index, None)]
-        lines += [(line, index, None) for line in (steps.code_lines(step) if opened else ())]
-        if opened or fits:
-            lines += [(line, index, n if 0 <= n < len(step.stages) else None) for n, line in enumerate(table, -1)]
-        else:
-            details = steps.chain(step) + details
-        return lines + [(line, index, None) for line in details]
+
+        def own(texts: list[Text]) -> list[Line]:
+            return [(text, index, None) for text in texts]
+
+        headline, details = (
+            own([steps.step_line(step, index + 1, width, selected=True)]),
+            own(steps.details(step, width)),
+        )
+        table = enumerate(steps.stage_table(step, width, self.stage), start=-1)
+        stages: list[Line] = [(text, index, n if 0 <= n < len(step.stages) else None) for n, text in table]
+        if self.has_focus or self.opened or self.stage is not None:
+            return headline + own(steps.code_lines(step)) + stages + details
+        chain = own(steps.chain(step))
+        for form in (stages if steps.worth_opening(step) else chain, chain):
+            if len(headline + form + details) <= height:
+                return headline + form + details
+        return headline + chain + own(steps.details(step, width, terse=True))
 
     def _block(self, index: int, width: int) -> list[Line]:
         step = self._session.steps[index]
@@ -134,6 +145,10 @@ class StepList(Canvas, can_focus=True):
         waiting = self._waiting(width)
         if waiting and self.index >= count - 1:
             lines = (lines + waiting)[-height:]
+        elif height == 1 and self._has_selection and (printed := self._session.steps[self.index].output):
+            lines = [
+                (steps.one_line(self._session.steps[self.index].code, self.index + 1, printed, width), self.index, None)
+            ]
         elif len(lines) > height:
             at = next((y for y, line in enumerate(lines) if self.stage is not None and line[2] == self.stage), 0)
             first = self._skipped or max(0, min(at - height // 2, len(lines) - height))
