@@ -96,6 +96,7 @@ def test_explore_from_a_script_and_from_pdb(tmp_path, stop):
         if stop == "breakpoint()":
             while not app.output.rstrip().endswith(b"(Pdb)"):
                 assert app.read(30)
-            app.send("continue\r")
+            # Continuing installs pdb's own signal handler, so the state is compared first.
+            app.send('print("back", weight.sum().item(), state() == before)\rcontinue\r')
         assert app.wait() == 0
         assert b"back 115.0 True" in app.output

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 from textual import events
 
 from tests.harness import SIZES, running, synchronous
@@ -154,3 +155,12 @@ async def test_open_a_file_and_filter_its_tensors(tmp_path, monkeypatch):
         assert "absent.pt" in ui.text
         await ui.press("ctrl+o", "tokens.bin", "enter", "enter")
         assert "tokens · " in ui.text and "[300]" in ui.text
+
+
+@synchronous
+async def test_a_file_opens_on_its_first_tensor_with_layers_in_order(tmp_path):
+    save_file({f"h.{n}.w": torch.ones(2) for n in range(12)}, tmp_path / "model.safetensors")
+    async with running((120, 40)) as ui:
+        await ui.press("ctrl+o", str(tmp_path / "model.safetensors"), "enter")
+        assert "h.0.w · float32" in ui.text
+        assert ui.text.index("h.2.w") < ui.text.index("h.10.w")

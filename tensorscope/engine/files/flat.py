@@ -3,6 +3,7 @@
 import io
 import json
 import math
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,7 +32,8 @@ def read_safetensors(data: memoryview) -> Iterator[tuple[str, Array]]:
     header.pop("__metadata__", None)
     body = data[8 + length :]
     part(body, 0, max((entry["data_offsets"][1] for entry in header.values()), default=0), "its data")
-    for name, entry in header.items():
+    # Writers sort the header by dtype and then by letter, which puts layer 10 before layer 2.
+    for name, entry in sorted(header.items(), key=lambda item: _natural(item[0])):
         dtype = getattr(torch, _SAFETENSORS_DTYPES.get(entry["dtype"], ""), None)
         if dtype is None:
             raise Unreadable(f"holds {clip(name)} as {clip(entry['dtype'])}, a dtype that torch does not have")
@@ -45,6 +47,10 @@ def read_safetensors(data: memoryview) -> Iterator[tuple[str, Array]]:
         ):
             raise Unreadable(f"is damaged: the shape of {clip(name)} does not fit its {end - start:,} bytes")
         yield name, tensor_over(part(body, start, end - start, name), dtype).view(shape)
+
+
+def _natural(name: str) -> str:
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
 def read_npy(data: memoryview, name: str) -> Iterator[tuple[str, Array]]:

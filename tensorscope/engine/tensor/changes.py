@@ -24,6 +24,7 @@ class Changes:
     """One byte of 0 or 1 for each byte of memory."""
     regions: list[Specimen] = field(default_factory=list)
     """What was written to memory too large to compare."""
+    first_added: str | None = None
 
     def written(self, specimen: Specimen, slots: Ints) -> NDArray[np.bool_]:
         mask = self.masks.get(specimen.memory) if specimen.memory else None
@@ -61,6 +62,8 @@ class Before:
             if new is not None and new.size == old.size and not np.array_equal(old, new):
                 changes.masks[memory] = (old != new).view(np.uint8)
         changes.variables = [old for old in self._variables if self._differs(old, now.get(old.name), changes)]
+        known = {(old.name, old.identity) for old in self._variables}
+        changes.first_added = next((new.name for new in now if (new.name, new.identity) not in known), None)
         return changes
 
     def _differs(self, old: Variable, new: Variable | None, changes: Changes) -> bool:

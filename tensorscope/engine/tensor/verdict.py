@@ -40,14 +40,9 @@ def verdict(trial: Trial, changes: Changes, names: dict[str, Any], variables: Va
         *hazards.overlapping_writes(operations, [v for v in changes.variables if v.root in statement.mentions]),
         *hazards.pinned_storages(bound, [old for old in trial.given if old.root in statement.binds], variables),
     ]
-    opened = (
-        (v.name for v in variables if v.home and v.home.born == trial.number)
-        if opened_path(statement.code)
-        else iter(())
-    )
     record.step = replace(
         record.step,
-        name=record.step.name or next(opened, None),
+        name=record.step.name or (changes.first_added if opened_path(statement.code) else None),
         changed=tuple(variable.name for variable in changes.variables if not variable.nested),
         nested_changed=tuple(variable.name for variable in changes.variables if variable.nested),
         warnings=() if trial.error else tuple(warnings),
