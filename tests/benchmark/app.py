@@ -39,7 +39,7 @@ STARTS = 7
 @contextmanager
 def opened(argv, ready):
     with Terminal(argv, (120, 40)) as terminal:
-        terminal.expect(ready, timeout=300)
+        terminal.expect(ready, timeout=120)
         terminal.drain(1)
         yield terminal
 
