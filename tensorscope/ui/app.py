@@ -139,6 +139,7 @@ class TensorscopeApp(OrderlyApp, LeanApp):
 
     async def action_pane(self, name: str) -> None:
         if len(self.screen_stack) == 1:
+            self.clear_notifications()
             await self.open_pane(name, {})
 
     def action_command_palette(self) -> None:

@@ -6,6 +6,7 @@ import pytest
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import find_gpu
 from tensorscope.launch.client import EngineClient
+from tensorscope.launch.process import EngineProcess
 from tensorscope.protocol.bench import DescribeDevice, RunBench
 from tensorscope.protocol.bench_file import load_run
 from tensorscope.render.bench.sentences import budget_handover
@@ -137,3 +138,25 @@ def test_an_mfu_goes_to_budget_with_the_gpu_that_it_is_of():
     assert handover(A100, 330e12)[0]["mfu"] == "1"
     settings, caution = handover(CPU, 989.4e9)
     assert settings == {"mfu": "0.001", "gpu": "H100 SXM"} and "this CPU" in caution
+
+
+@synchronous
+async def test_a_killed_engine_keeps_the_rows_and_the_variables_and_can_run_again(tmp_path):
+    processes = []
+    jobs = EngineClient(patience=0.5, start=lambda: processes.append(EngineProcess()) or processes[-1])
+    settings = {"device": "cpu", "shape": "8..4096", "dtype": "fp64", "seconds": "600"}
+    async with running(jobs=jobs, pane="bench", settings=settings) as ui:
+        await ui.pilot.press("r")
+        async with asyncio.timeout(60):
+            while "fp64 peak" not in ui.text:
+                await asyncio.sleep(0.05)
+        processes[0].kill()
+        await ui.settle()
+        assert "The engine was killed" in ui.text
+        await ui.press("ctrl+s", "ctrl+u", str(tmp_path / "rows.json"), "enter")
+        assert load_run(tmp_path / "rows.json").results
+        await ui.app.open_pane("bench", {"shape": "24", "seconds": "0.2", "run": "yes"})
+        await ui.press("ctrl+s", "ctrl+u", str(tmp_path / "again.json"), "enter")
+        assert {result.case.shape.m for result in load_run(tmp_path / "again.json").results} == {24}
+        await ui.press("f2", "y.sum().item()", "enter")
+        assert "66.0" in ui.text

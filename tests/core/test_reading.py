@@ -1,6 +1,8 @@
 """Quantities, names and text files, as people type and save them."""
 
 import os
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given
@@ -84,3 +86,15 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         write_text(path, "new")
     assert [(found.name, found.read_text()) for found in tmp_path.iterdir()] == [("steps.py", "old")]
+
+
+def test_a_process_killed_while_saving_leaves_the_old_file_whole(tmp_path):
+    (tmp_path / "steps.py").write_text("old")
+    program = """
+import os, pathlib, sys
+from tensorscope.core.textfiles import write_text
+os.fsync = lambda descriptor: os.kill(os.getpid(), 9)
+write_text(pathlib.Path(sys.argv[1]), "new")
+"""
+    assert subprocess.run([sys.executable, "-c", program, tmp_path / "steps.py"]).returncode == -9
+    assert (tmp_path / "steps.py").read_text() == "old"
