@@ -8,10 +8,9 @@ example:
 """
 
 import argparse
-import sys
 
-from tensorscope.cli.output import add_output_options, emit
-from tensorscope.core.bench.plan import Plan, parse_plan
+from tensorscope.cli.output import add_output_options, emit, progress_display
+from tensorscope.core.bench.plan import DEFAULTS, Plan, parse_plan
 from tensorscope.core.bench.results import Run
 from tensorscope.core.bench.shapes import PRESETS
 from tensorscope.core.errors import InputError
@@ -42,11 +41,11 @@ def describe(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     against = find_gpu(args.against)
-    options = {key: getattr(args, key) for key in ("shape", "dtype", "layout", "device", "seconds")}
+    options = {key: getattr(args, key) for key in DEFAULTS}
     given = {key: " ".join(v) if isinstance(v, list) else v for key, v in options.items() if v is not None}
     if args.load is not None and given:
         raise InputError(f"--load shows a finished run, so --{next(iter(given))} does not apply")
-    results = _measure(parse_plan(**given)) if args.load is None else load_run(as_path(args.load))
+    results = _measure(parse_plan(**given), args.ascii) if args.load is None else load_run(as_path(args.load))
 
     from tensorscope.render.bench.report import report
 
@@ -59,26 +58,21 @@ def run(args: argparse.Namespace) -> int:
     return 0 if results.recorded or len(results.rows) == results.planned else _INTERRUPTED
 
 
-def _measure(plan: Plan) -> Run:
+def _measure(plan: Plan, ascii_only: bool) -> Run:
     """After ctrl+c, the rows so far."""
     from tensorscope.engine.router import Context, answer
+    from tensorscope.render.bench.status import progress_line
 
     updates: list[BenchProgress] = []
+    with progress_display(progress_line, ascii_only) as show:
 
-    def note(update: BenchProgress) -> None:
-        updates[:] = [update]
-        _show_progress(f"timing {len(update.run.rows) + 1} of {update.run.planned}; ctrl+c stops")
+        def note(update: BenchProgress) -> None:
+            updates[:] = [update]
+            show(update)
 
-    try:
-        return answer(RunBench(plan), Context(progress=note))
-    except KeyboardInterrupt:
-        if not updates:
-            raise
-        return updates[0].run
-    finally:
-        _show_progress("")
-
-
-def _show_progress(line: str) -> None:
-    if sys.stderr.isatty():
-        print(f"\r{line:<40}\r", end="", file=sys.stderr, flush=True)
+        try:
+            return answer(RunBench(plan), Context(progress=note))
+        except KeyboardInterrupt:
+            if not updates:
+                raise
+            return updates[0].run

@@ -5,21 +5,19 @@ example:
 """
 
 import argparse
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import asdict
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
-from tensorscope.cli.output import add_output_options, emit
+from tensorscope.cli.output import add_output_options, emit, progress_display
 from tensorscope.core.errors import InputError
 from tensorscope.core.filekinds import kind_of
 from tensorscope.core.formats import RealFormat
 from tensorscope.core.names import advice, clip
 from tensorscope.core.textfiles import as_path
-from tensorscope.protocol.base import OnProgress
-from tensorscope.protocol.cast import USUAL_TARGETS, CastProgress, CastReport, Survey, find_target
+from tensorscope.protocol.cast import USUAL_TARGETS, CastReport, Survey, find_target
+from tensorscope.render.dtypes.losses import progress_line
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -50,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
 
     tensors = open_tensors(path, args.dtype)
     kept = _without(list(tensors), args.skip)
-    with _progress_bar(args.ascii) as progress:
+    with progress_display(progress_line, args.ascii) as progress:
         report = measure({name: tensors[name] for name in kept}, list(targets.values()), progress)
     if not report.measured:
         first = report.tensors[0]
@@ -75,31 +73,6 @@ def _without(names: list[str], patterns: Sequence[str]) -> list[str]:
     if len(skipped) == len(names):
         raise InputError("--skip leaves no tensor to cast")
     return [name for name in names if name not in skipped]
-
-
-@contextmanager
-def _progress_bar(ascii_only: bool) -> Iterator[OnProgress]:
-    """On stderr, and only when that is a terminal."""
-    if not sys.stderr.isatty():
-        yield lambda update: None
-        return
-    from rich.console import Console
-    from rich.live import Live
-
-    from tensorscope.render.ascii import needs_ascii, to_ascii
-    from tensorscope.render.dtypes.losses import progress_line
-
-    console = Console(stderr=True)
-    with Live(console=console, transient=True, auto_refresh=False, redirect_stdout=False) as live:
-
-        def show(update: CastProgress) -> None:
-            line = progress_line(update, console.width)
-            line.truncate(console.width, overflow="crop")
-            if ascii_only or needs_ascii(console.encoding):
-                line.plain = to_ascii(line.plain)
-            live.update(line, refresh=True)
-
-        yield show
 
 
 def _fields(report: CastReport, targets: Sequence[RealFormat]) -> dict[str, object]:

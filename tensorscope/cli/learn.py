@@ -45,9 +45,9 @@ def _fields(lesson: Lesson) -> dict[str, object]:
 
 
 def _list(args: argparse.Namespace, lessons: Sequence[Lesson]) -> int:
-    from tensorscope.ui.panes.learn import report
+    from tensorscope.cli.learn_report import contents
 
-    emit(args, {"lessons": list(map(_fields, lessons))}, lambda width: report.contents(lessons))
+    emit(args, {"lessons": list(map(_fields, lessons))}, lambda width: contents(lessons))
     return 0
 
 
@@ -56,9 +56,10 @@ def _check(args: argparse.Namespace, lessons: Sequence[Lesson]) -> int:
     from tensorscope.launch.process import EngineProcess
 
     engine = EngineClient(EngineProcess())
-    from tensorscope.ui.panes.learn import rehearsal, report
+    from tensorscope.cli.learn_report import verdicts
+    from tensorscope.ui.panes.learn import rehearsal
 
     outcomes = list(zip(lessons, asyncio.run(rehearsal.rehearse(lessons, engine)), strict=True))
     fields = [_fields(lesson) | vars(outcome) for lesson, outcome in outcomes]
-    emit(args, {"lessons": fields}, lambda width: report.verdicts(outcomes))
+    emit(args, {"lessons": fields}, lambda width: verdicts(outcomes))
     return int(any(outcome.failures for _, outcome in outcomes))

@@ -23,6 +23,20 @@ class Gpu:
         """FLOP/s for fp64, fp32, tf32, bf16, fp16 or fp8."""
         return self.dense_tflops[rating] * 1e12 if rating in self.dense_tflops else None
 
+    @property
+    def training_rating(self) -> str:
+        """The 16-bit format that it would train in."""
+        return "bf16" if "bf16" in self.dense_tflops else "fp16"
+
+    @property
+    def training_peak(self) -> float:
+        return self.dense_tflops[self.training_rating] * 1e12
+
+    @property
+    def bandwidth(self) -> float:
+        """Bytes a second."""
+        return self.bandwidth_gb_s * 1e9
+
 
 def _rates(*tflops: float | None) -> dict[str, float]:
     ratings = ("fp64", "fp32", "tf32", "bf16", "fp16", "fp8")
@@ -99,6 +113,9 @@ def find_gpu(name: str) -> Gpu:
     short = {short: _BY_NAME[full] for short, full in _SHORT_NAMES.items()}
     reported = {reported: gpu for gpu in GPUS for reported in gpu.reported_as}
     return pick(name, short | _BY_NAME | reported, "GPU")
+
+
+REFERENCE = find_gpu("H100")
 
 
 def identify(reported_name: str, sm_count: int) -> Gpu | None:

@@ -35,22 +35,32 @@ def si(value: float, unit: str, digits: int = 3) -> str:
     return f"{number} {prefix}{unit}"
 
 
-def size(nbytes: float, digits: int = 3) -> str:
+def prefixed(amount: float) -> str:
+    """For a column whose heading names the unit: 17.2 G."""
+    return si(amount, "").rstrip()
+
+
+def size(nbytes: float) -> str:
     """Decimal units, exact while short: 48 B, 4,096 B, 2.42 GB."""
-    return f"{round(nbytes):,} B" if abs(nbytes) < 10_000 else si(nbytes, "B", digits)
+    return f"{round(nbytes):,} B" if abs(nbytes) < 10_000 else si(nbytes, "B")
 
 
-def binary_size(nbytes: float, digits: int = 3) -> str:
-    number, prefix = _scaled(nbytes, 1024, ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), digits)
+def binary_size(nbytes: float) -> str:
+    number, prefix = _scaled(nbytes, 1024, ("", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"), 3)
     return f"{number} {prefix}B"
 
 
-def flops(amount: float, digits: int = 3) -> str:
-    return f"{round(amount):,} FLOPs" if abs(amount) < 10_000 else si(amount, "FLOPs", digits)
+def flops(amount: float) -> str:
+    return f"{round(amount):,} FLOPs" if abs(amount) < 10_000 else si(amount, "FLOPs")
 
 
-def flop_rate(per_second: float, digits: int = 3) -> str:
-    return si(per_second, "FLOP/s", digits)
+def flop_rate(per_second: float) -> str:
+    return si(per_second, "FLOP/s")
+
+
+def tflops(per_second: float) -> str:
+    """As data sheets write it."""
+    return f"{figures(per_second / 1e12, 5)} TFLOP/s"
 
 
 def count(amount: float, digits: int = 3) -> str:

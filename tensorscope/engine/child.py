@@ -30,7 +30,7 @@ def main(descriptor: int, parent: int) -> None:
     gc.enable()
     sys.argv = [""]
     sys.path.insert(0, "")
-    Server(socket.socket(fileno=descriptor), Context()).serve()
+    Server(socket.socket(fileno=descriptor), Context(), disposable=True).serve()
     os.killpg(0, signal.SIGKILL)
 
 

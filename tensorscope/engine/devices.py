@@ -1,13 +1,15 @@
 """The one interface to a device: its name, its free memory, and how to wait for it and time it."""
 
+import gc
 import os
 import platform
 import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
@@ -70,6 +72,7 @@ class Mps(Device):
         torch.mps.synchronize()
 
     def release(self) -> None:
+        gc.collect()
         torch.mps.empty_cache()
 
 
@@ -97,6 +100,7 @@ class Cuda(Device):
         torch.cuda.synchronize(self.torch)
 
     def release(self) -> None:
+        gc.collect()
         torch.cuda.empty_cache()
 
     def time(self, work: Work, calls: int = 1, before: Work = lambda: None) -> list[float]:
@@ -141,6 +145,47 @@ def pick_device(name: str = "auto") -> Device:
     if number >= present:
         raise InputError(f"device cuda:{number} is not present: the last one is cuda:{present - 1}")
     return Cuda(f"cuda:{number}")
+
+
+@contextmanager
+def using(device: Device, out_of_memory: str = "") -> Iterator[None]:
+    """Words the device's failures, and hands its memory back afterwards."""
+    try:
+        yield
+    except BaseException as error:
+        _let_go_of_tensors(error)
+        if out_of_memory and is_out_of_memory(error):
+            raise InputError(out_of_memory) from None
+        if isinstance(error, RuntimeError):
+            # Such as a GPU that another program has filled, or holds for itself.
+            raise InputError(f"device {device.torch} cannot be used: {clip(str(error), 200)}") from None
+        raise
+    finally:
+        # A broken device fails here too, which must not hide the first error.
+        with suppress(RuntimeError):
+            device.release()
+
+
+def _let_go_of_tensors(error: BaseException | None) -> None:
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error = error.__context__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """The CPU's and MPS's allocators raise a plain RuntimeError."""
+    said = isinstance(error, RuntimeError) and re.search("can't allocate memory|out of memory", str(error))
+    return bool(said) or isinstance(error, MemoryError | torch.OutOfMemoryError)
+
+
+def lasting_fault() -> str:
+    """After an error inside a CUDA kernel, such as a bad index, the process can never use the GPU again."""
+    try:
+        if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
+            torch.cuda.synchronize()
+    except RuntimeError as error:
+        return str(error).partition("\n")[0]
+    return ""
 
 
 def _processor_name() -> str:

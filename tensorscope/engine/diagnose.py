@@ -13,6 +13,7 @@ import torch
 from tensorscope.core import mismatches, statements
 from tensorscope.core.layout import Layout
 from tensorscope.core.views import Blocker, blockers, resolve_shape
+from tensorscope.engine.arrays import layout_of
 from tensorscope.engine.aten import tensors_in
 from tensorscope.protocol.tensor import Fix, StepError
 
@@ -32,10 +33,6 @@ class Call:
 
 def sentences(blocking: Sequence[Blocker]) -> str:
     return " ".join(blocker.sentence() for blocker in blocking)
-
-
-def layout_of(tensor: torch.Tensor) -> Layout:
-    return Layout(tuple(tensor.shape), tuple(tensor.stride()), int(tensor.storage_offset()))
 
 
 def diagnose(error: BaseException, call: Call | None, describe: Describe = sentences) -> StepError:

@@ -5,10 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from torch.utils.flop_counter import flop_registry
-
 from tensorscope.engine.aten import facts
-from tensorscope.engine.internals import Op
+from tensorscope.engine.internals import Op, flop_formula
 
 _HEAVY = re.compile(
     r"mm(?![a-z])|matmul|conv(?!ert)|attention|rnn|lstm|gru|linear(?![123]d)|linalg_(?!vector|check)|fft|cdist|solve"
@@ -69,7 +67,7 @@ _FORMULAS: dict[str, Callable[..., int]] = {
 def flops_of(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> int:
     if formula := _FORMULAS.get(facts(op).name):
         return formula(*args)
-    if known := flop_registry.get(op.overloadpacket):
+    if known := flop_formula(op):
         return int(known(*args, **kwargs, out_val=result))
     return 0
 
@@ -79,4 +77,4 @@ def lacks_formula(op: Op) -> bool:
     """Whether the operation looks like heavy work that `flops_of` counts as none. Custom kernels always do."""
     name = facts(op).name
     heavy = op.namespace not in ("aten", "prim", "prims", "profiler") or _HEAVY.search(name)
-    return bool(heavy) and name not in _FORMULAS and op.overloadpacket not in flop_registry
+    return bool(heavy) and name not in _FORMULAS and flop_formula(op) is None

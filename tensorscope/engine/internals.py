@@ -1,9 +1,10 @@
-"""Every private torch name that we rely on, so that a new release breaks in one place."""
+"""Private torch names that several topics rely on. Those of one topic are in its own `internals.py`."""
 
 from contextlib import AbstractContextManager
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 Op = Any  # torch._ops.OpOverload
@@ -44,6 +45,17 @@ def is_composite(op: Op) -> bool:
         return bool(op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd))
     except RuntimeError:
         return False
+
+
+def is_fake(tensor: torch.Tensor) -> bool:
+    return isinstance(tensor, FakeTensor)
+
+
+def flop_formula(op: Op) -> Any:
+    """Torch's own, or None. The import is late because a CUDA build loads Triton with it."""
+    from torch.utils.flop_counter import flop_registry
+
+    return flop_registry.get(op.overloadpacket)
 
 
 def in_backward() -> bool:

@@ -7,14 +7,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 
-from tensorscope.core.errors import Interrupted, TensorscopeError
+from tensorscope.core.errors import EngineLost, Interrupted, TensorscopeError
+from tensorscope.engine.devices import lasting_fault
 from tensorscope.engine.router import Context, answer
 from tensorscope.protocol import wire
 from tensorscope.protocol.base import Progress, Request
 
 
 class Server:
-    def __init__(self, connection: socket.socket, context: Context) -> None:
+    def __init__(self, connection: socket.socket, context: Context, disposable: bool = False) -> None:
+        """A `disposable` process asks to be replaced once its GPU has failed for good."""
+        self._disposable = disposable
         self._connection = connection
         self._context = context
         self._working = False
@@ -28,7 +31,10 @@ class Server:
             while True:
                 request = wire.receive(stream)
                 assert isinstance(request, Request)
-                self._connection.sendall(self._reply(request))
+                reply = self._reply(request)
+                if self._disposable and (fault := lasting_fault()):
+                    reply = wire.pack(EngineLost(f"The GPU failed ({fault}), so the engine starts again."))
+                self._connection.sendall(reply)
 
     def _reply(self, request: Request[object]) -> bytes:
         try:

@@ -76,6 +76,8 @@ class EngineClient:
             while True:
                 (length,) = wire.HEADER.unpack(await reader.readexactly(wire.HEADER.size))
                 message = wire.unpack(await reader.readexactly(length))
+                if isinstance(message, EngineLost):
+                    self._lose()
                 if isinstance(message, TensorscopeError):
                     raise message
                 if not isinstance(message, Progress):
@@ -85,6 +87,9 @@ class EngineClient:
         except (asyncio.IncompleteReadError, ConnectionError):
             killed, self._killed = self._killed, False
             loss = EngineKilled("Interrupted by stopping the engine.") if killed else EngineLost(peer.obituary())
-            self.losses += 1
-            self.close()
+            self._lose()
             raise loss from None
+
+    def _lose(self) -> None:
+        self.losses += 1
+        self.close()

@@ -14,10 +14,10 @@ from tensorscope.core.errors import InputError
 from tensorscope.core.names import advice, clip
 from tensorscope.lessons.model import CODE_PANE, Lesson, Scene, Source, Step
 from tensorscope.lessons.sentences import Mistake, is_expression, read_sentence
+from tensorscope.lessons.settings import PANES
 
 FORMAT = 1
 LARGEST_LESSON, LONGEST_LINE, MOST_CHOICES = 200_000, 1_000, 5
-_PANES = ("tensor", "dtypes", "bench", "budget", "train", CODE_PANE)
 _TAKE_TEXT = ("@pane", "@claim", "@choices", "@answer", "@task")
 _SECTIONS = ("@reveal", "@without-gpu")
 _DIRECTIVES = (*_TAKE_TEXT, *_SECTIONS, "@fails", "@fresh")
@@ -172,8 +172,8 @@ def _pane(number: int, text: str) -> tuple[str, dict[str, str]]:
         name, *words = reader
     except ValueError:
         raise Mistake(number, "a quote is not closed") from None
-    if name.lower() not in _PANES:
-        raise Mistake(number, f"unknown pane {clip(name)!r}; {advice(name, _PANES)}")
+    if name.lower() not in PANES:
+        raise Mistake(number, f"unknown pane {clip(name)!r}; {advice(name, PANES)}")
     for word in words:
         if "=" not in word:
             raise Mistake(number, f"a setting is KEY=VALUE, with quotes around spaces; not {clip(word)!r}")

@@ -3,23 +3,18 @@
 from collections.abc import Mapping
 
 from tensorscope.core.accounting import job, plan
+from tensorscope.core.bench import plan as bench
+from tensorscope.core.gpus import REFERENCE
 from tensorscope.lessons.model import CODE_PANE, Scene
 
 _DEFAULTS: dict[str, Mapping[str, str]] = {
     "tensor": {},
     "dtypes": {"dtype": "bfloat16", "value": "1"},
-    "bench": {
-        "shape": "square",
-        "dtype": "auto",
-        "layout": "plain",
-        "device": "auto",
-        "seconds": "10",
-        "against": "H100",
-        "view": "table",
-    },
+    "bench": bench.DEFAULTS | {"against": REFERENCE.name, "view": "table"},
     "budget": {option.key: option.default for option in plan.OPTIONS} | {"view": "overview"},
     "train": {option.key: option.default for option in job.OPTIONS} | {"view": "overview"},
 }
+PANES = (*_DEFAULTS, CODE_PANE)
 
 
 def pane_and_settings(scene: Scene) -> tuple[str, dict[str, str]]:

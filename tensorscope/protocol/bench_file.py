@@ -13,8 +13,9 @@ from tensorscope.core.errors import InputError
 from tensorscope.core.formats import FORMATS
 from tensorscope.core.gpus import Gpu
 from tensorscope.core.textfiles import read_json, write_text
-from tensorscope.protocol.json_output import SCHEMA, to_json
+from tensorscope.protocol.json_output import to_json
 
+_READABLE_SCHEMAS = (1,)
 T = TypeVar("T")
 MOST_ROWS = 4096
 _LONGEST_TEXT = 400
@@ -118,8 +119,8 @@ class _Object:
 def load_run(path: Path) -> Run:
     """Only times are read. Rates and MFU are worked out again, against whichever GPU is chosen now."""
     top = _Object(read_json(path), path)
-    if (schema := top.count("schema")) != SCHEMA:
-        raise InputError(f"{path} has schema {schema}, and this tensorscope reads {SCHEMA}; upgrade it")
+    if (schema := top.count("schema")) not in _READABLE_SCHEMAS:
+        raise InputError(f"{path} has schema {schema}, and this tensorscope reads {max(_READABLE_SCHEMAS)}; upgrade it")
     rows: list[Row] = [_result(one) for one in top.children("results")]
     every_dtype = [format.name for format in FORMATS]
     rows += [Skipped(_case(one, *every_dtype), one.text("reason")) for one in top.children("skipped")]

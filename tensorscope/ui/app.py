@@ -31,6 +31,8 @@ from tensorscope.ui.panes import PANES
 from tensorscope.ui.theme import app_theme, named_colours
 from tensorscope.ui.widgets.chrome import SMALLEST_WINDOW, KeyHints, Tabs, TooSmall
 
+_PANES_WITH_F_KEYS = 6  # F8 and F9 are taken.
+
 
 class TensorscopeApp(OrderlyApp, LeanApp):
     TITLE = "tensorscope"
@@ -42,7 +44,7 @@ class TensorscopeApp(OrderlyApp, LeanApp):
         Binding("question_mark", "help", show=False),
         *(
             Binding(f"f{number + 1}", f"pane({name!r})", f"go to {name.title()}", show=False, priority=True)
-            for number, name in enumerate(PANES, start=1)
+            for number, name in enumerate(PANES[:_PANES_WITH_F_KEYS], start=1)
         ),
         *(Binding(str(number), f"pane({name!r})", show=False) for number, name in enumerate(PANES, start=1)),
         Binding("ctrl+c", "interrupt", "interrupt the running work", show=False, priority=True),

@@ -13,6 +13,8 @@ from safetensors.torch import save_file
 
 from tensorscope.cli import app
 from tensorscope.cli.main import COMMANDS
+from tensorscope.core.gpus import GPUS
+from tensorscope.lessons.library import NAMES
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -93,3 +95,15 @@ def test_the_snapshot_recipe_works(cli, users_folder, tmp_path):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", TEXTS[page])
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("gpu", GPUS, ids=lambda gpu: gpu.name)
+def test_the_table_of_gpus_is_the_program_s(gpu):
+    rates = (gpu.dense_tflops.get(rating) for rating in ("fp64", "fp32", "tf32", "bf16", "fp16", "fp8"))
+    cells = [f"{number:,g}" if number else "–" for number in (gpu.memory_gb, gpu.bandwidth_gb_s, *rates)]
+    line = f"| {gpu.name} | {' | '.join(cells)} |"
+    assert line in TEXTS[ROOT / "docs/gpus.md"].splitlines(), line
+
+
+def test_every_lesson_file_is_in_the_course():
+    assert {file.stem for file in (ROOT / "tensorscope/lessons/texts").iterdir()} == set(NAMES)

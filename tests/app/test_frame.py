@@ -77,7 +77,7 @@ async def test_every_tab_can_be_clicked():
         for name in ("Budget", "Dtypes", "Learn", "Tensor"):
             await ui.click(name)
             assert f"[{name}]" in ui.text
-        assert ui.text.replace("[", " ").replace("]", " ").lower().split()[:6] == list(PANES)
+        assert ui.text.replace("[", " ").replace("]", " ").lower().split()[: len(PANES)] == list(PANES)
 
 
 def test_a_screenshot_is_the_same_each_time(cli, tmp_path):

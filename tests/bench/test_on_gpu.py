@@ -32,6 +32,12 @@ def test_the_default_run_keeps_its_limit_and_stays_under_the_peak():
     assert all((result.mfu(run.gpu) or 0) < 1.25 for result in run.results)
 
 
+def test_time_grows_with_the_work():
+    """This catches a missing synchronize on a device that has no rated peak."""
+    small, large = bench("2048 4096", "fp32").results
+    assert large.seconds > 3 * small.seconds
+
+
 def test_a_shape_beyond_memory_is_skipped():
     (row,) = bench("1e6", "fp32").rows
     assert "memory" in row.reason

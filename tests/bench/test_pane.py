@@ -3,13 +3,14 @@ import json
 
 import pytest
 
+from tensorscope.core.accounting.plan import read_plan
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import find_gpu
 from tensorscope.launch.client import EngineClient
 from tensorscope.launch.process import EngineProcess
 from tensorscope.protocol.bench import DescribeDevice, RunBench
 from tensorscope.protocol.bench_file import load_run
-from tensorscope.render.bench.sentences import budget_handover
+from tensorscope.ui.panes.bench.handover import budget_handover
 from tests.bench.samples import A100, CPU, RECORDED, made_up
 from tests.harness import SIZES, InlineEngine, running, synchronous
 
@@ -123,7 +124,8 @@ async def test_ctrl_c_keeps_the_rows_so_far():
 
 @synchronous
 async def test_b_sends_the_mfu_to_budget():
-    mfu = load_run(RECORDED).fastest.mfu(find_gpu("h100"))
+    run = load_run(RECORDED)
+    mfu = float(budget_handover(run.fastest, run, find_gpu("h100"))[0]["mfu"])
     async with running((120, 40), pane="bench", settings=LOADED) as ui:
         await ui.press("b")
         assert "[Budget]" in ui.text and f"{mfu:.3g}" in ui.text
@@ -134,10 +136,18 @@ def test_an_mfu_goes_to_budget_with_the_gpu_that_it_is_of():
         run = made_up(machine, (1000, 1000, 1000, 2e9 / rate))
         return budget_handover(run.results[0], run, find_gpu("h100"))
 
-    assert handover(A100, 156e12)[0] == {"mfu": "0.5", "gpu": "A100 SXM 80GB"}
+    assert handover(A100, 156e12)[0].items() >= {"mfu": "0.5", "gpu": "A100 SXM 80GB"}.items()
     assert handover(A100, 330e12)[0]["mfu"] == "1"
     settings, caution = handover(CPU, 989.4e9)
-    assert settings == {"mfu": "0.001", "gpu": "H100 SXM"} and "this CPU" in caution
+    assert (settings["mfu"], settings["gpu"]) == ("0.001", "H100 SXM") and "this CPU" in caution
+
+
+def test_budget_works_at_the_rate_of_the_row_whatever_its_dtype():
+    run = load_run(RECORDED)
+    assert len({result.case.rating for result in run.results}) > 1
+    for result in run.results:
+        plan = read_plan(budget_handover(result, run, find_gpu("h100"))[0])
+        assert plan.mfu * plan.peak_rate == pytest.approx(result.flop_per_s, rel=0.01)
 
 
 @synchronous

@@ -68,16 +68,34 @@ async def test_undo_asks_before_it_writes_a_file_again(tmp_path):
 
 
 @synchronous
-async def test_the_variables_outlive_crashes_and_interrupts():
-    with closing(EngineClient(patience=0.3)) as engine:
+async def test_the_variables_outlive_crashes_and_interrupts(tmp_path):
+    with closing(EngineClient(patience=3)) as engine:
         session = Session(engine)
         crash = await enter(session, "x = torch.randn(3)", "print(x.tolist())", "x += 1", "__import__('os').abort()")
         assert "crashed" in crash.error.message
         before = (await enter(session, "print(x.tolist())")).output
         for endless in ("while True: pass", "any(iter(int, 1))"):
-            running = asyncio.ensure_future(enter(session, endless))
-            await asyncio.sleep(0.3)
+            started = tmp_path / endless
+            running = asyncio.ensure_future(
+                enter(session, f"if True:\n __import__('os').mkfifo({str(started)!r})\n {endless}")
+            )
+            while not started.exists():
+                await asyncio.sleep(0.05)
+            await asyncio.sleep(0.1)
             engine.interrupt()
             assert (await running).error.type == "KeyboardInterrupt"
             assert (await enter(session, "print(x.tolist())")).output == before != session.steps[1].output
         assert engine.losses == 2
+
+
+@synchronous
+async def test_an_engine_whose_gpu_has_failed_is_replaced():
+    failing = """if True:
+    def synchronize():
+        raise RuntimeError("CUDA error: device-side assert triggered\\nmore")
+    torch.cuda.is_initialized, torch.cuda.synchronize = lambda: True, synchronize
+"""
+    with closing(EngineClient()) as engine:
+        session = Session(engine)
+        assert "device-side assert triggered)" in (await enter(session, "x = 41", failing)).error.message
+        assert ((await enter(session, "print(x + 1)")).output, engine.losses) == ("42", 1)

@@ -139,3 +139,26 @@ def test_ids_that_look_like_text_are_ids_and_text_needs_asking(step, cli, tmp_pa
     as_ids, as_bytes = (step("toy-gpt", f"{SMALL} {tmp_path / name}") for name in ("a.bin", "a.txt:uint8"))
     assert as_ids["losses"] == as_bytes["losses"]
     assert "a.txt:uint8" in cli("step", "toy-gpt", *SMALL.split(), tmp_path / "a.txt").err
+
+
+@pytest.mark.parametrize("kind", ["NamedTuple", "dataclass"])
+def test_inputs_inside_a_record_are_cast_too(step, own, kind):
+    heading = "class Batch(NamedTuple):" if kind == "NamedTuple" else "@dataclass\nclass Batch:"
+    source = f"""
+from dataclasses import dataclass
+from typing import NamedTuple
+{heading}
+    x: torch.Tensor
+class Net(nn.Linear):
+    def forward(self, batch):
+        return super().forward(batch.x)
+def build():
+    return Net(4, 4), {{"batch": Batch(torch.ones(3, 4))}}
+"""
+    assert step(own(source), "--precision bf16")["tokens"] == 3
+
+
+def test_running_out_of_memory_points_to_fake(cli, own):
+    source = READS_VALUES.replace("assert x.sum().item() != 0", "torch.empty(int(x.sum().item()) << 55)")
+    done = cli("step", own(source), "--device", "cpu")
+    assert done.code == 2 and "ran out of memory" in done.err and "--fake" in done.err

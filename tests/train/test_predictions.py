@@ -1,5 +1,6 @@
 import gc
 import math
+from contextlib import nullcontext
 
 import pytest
 import torch
@@ -7,7 +8,9 @@ from pytest import approx
 
 from tensorscope.core.accounting.job import read_job
 from tensorscope.core.accounting.recipe import Recipe
+from tensorscope.engine.devices import Device
 from tensorscope.engine.router import Context, answer
+from tensorscope.engine.train import models
 from tensorscope.engine.train.task import built_in
 from tensorscope.engine.train.update import Updater
 from tensorscope.protocol.train import Train
@@ -83,7 +86,7 @@ def test_it_learns_and_the_seed_decides_how(step):
     first, again, other = (step("cruncher", f"--dim 16 --layers 2 --lr 0.02 --steps 40 --seed {s}") for s in "112")
     assert first["losses"] == again["losses"] != other["losses"]
     assert first["losses"][-1] < first["losses"][0] / 10 and first["diverged_at"] is None
-    assert first["speed"]["samples"] == 38 and first["speed"]["mfu"] is None
+    assert first["speed"]["samples"] == 37 and first["speed"]["mfu"] is None
     assert first["speed"]["flop_per_s"] == approx(first["measured"]["flops"] / first["speed"]["seconds"])
 
 
@@ -142,7 +145,40 @@ def test_the_printed_page(cli, assert_snapshot):
     assert_snapshot("train/cruncher.txt", cli("step", "cruncher", "--fake", "--checkpointing").out)
 
 
+@pytest.mark.parametrize("interrupted", [False, True])
+def test_the_model_is_gone_before_the_device_hands_back_its_memory(monkeypatch, interrupted):
+    def weights():
+        gc.collect()
+        return sum(type(thing) is torch.nn.Parameter for thing in gc.get_objects())
+
+    def progress(report):
+        if interrupted and report.losses:
+            raise KeyboardInterrupt
+
+    before, at_release = weights(), []
+    monkeypatch.setattr(Device, "release", lambda device: at_release.append(weights()))
+    with pytest.raises(KeyboardInterrupt) if interrupted else nullcontext():
+        answer(Train(read_job({"steps": "2", "device": "cpu"})), Context(progress=progress))
+    assert at_release == [before]
+
+
+@pytest.mark.parametrize(("steps", "timed"), [(3, 1), (4, 1), (6, 3)])
+def test_the_step_that_watches_scales_is_not_timed(step, steps, timed):
+    assert step("cruncher", f"--steps {steps}")["speed"]["samples"] == timed
+
+
+def test_repeating_grouped_heads_changes_no_loss(step, monkeypatch):
+    grouped = step("toy-llama", TOY)
+    monkeypatch.setattr(models, "repeats_heads", lambda *args: True)
+    repeated = step("toy-llama", TOY)
+    assert repeated["losses"] == approx(grouped["losses"]) and "repeated" in repeated["notes"][0]
+    assert repeated["measured"]["memory"]["activations"] > grouped["measured"]["memory"]["activations"]
+
+
 @pytest.mark.gpu
-def test_flops_are_the_same_on_a_gpu(step):
-    reply = step("toy-gpt", "--device gpu --attention plain --steps 4")
+@pytest.mark.parametrize("line", ["--attention plain", "--precision amp", "--precision bf16", "--seq 128"])
+@pytest.mark.parametrize("model", ["toy-gpt", "toy-llama"])
+def test_predictions_hold_on_a_gpu(step, model, line):
+    reply = step(model, f"--device gpu --steps 4 {line}")
     assert reply["measured"]["flops"] == reply["predicted"]["flops"]
+    assert reply["measured"]["memory"] == approx(reply["predicted"]["memory"], rel=0.15)

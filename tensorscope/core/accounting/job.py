@@ -86,7 +86,9 @@ OPTIONS = (
     Option("data", "data", "", "a token file, as FILE, FILE:dtype or FILE:name; empty for synthetic", str.strip),
     _BATCH,
     _SEQ,
-    count("steps", "steps", "", "how many steps to train; empty for a few seconds' worth", most=100_000, least=2),
+    count(
+        "steps", "steps", "", "how many steps to train; empty for 4 to 100, by the model's FLOPs", most=100_000, least=2
+    ),
     count("seed", "seed", "0", "fixes the weights and the data", most=2**32 - 1, least=0),
     _OPTIMIZER,
     Option("lr", "lr", "1e-3", "the learning rate", _read_rate),

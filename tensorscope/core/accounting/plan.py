@@ -48,9 +48,7 @@ class Plan:
     @property
     def rating(self) -> str:
         """The format whose peak the matmuls run against."""
-        if self.recipe.precision == "fp32":
-            return "fp32"
-        return "bf16" if self.gpu.peak("bf16") else "fp16"
+        return "fp32" if self.recipe.precision == "fp32" else self.gpu.training_rating
 
     @property
     def peak_rate(self) -> float:

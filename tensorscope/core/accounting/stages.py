@@ -28,7 +28,6 @@ class Stage:
 
 @dataclass(frozen=True)
 class Block:
-    name: str
     stages: tuple[Stage, ...]
     repeats: int = 1
     checkpoint: int | None = None
@@ -74,13 +73,13 @@ def _cruncher(model: Cruncher, recipe: Recipe) -> list[Block]:
 
     def run(length: int, repeats: int = 1, start: Stage = layer) -> Block:
         if not recipe.checkpointing:
-            return Block("layers", (start, *[layer] * (length - 1)), repeats)
-        return Block("layers", (replace(start, saved=0), *[layer] * (length - 1)), repeats, checkpoint=layer.saved)
+            return Block((start, *[layer] * (length - 1)), repeats)
+        return Block((replace(start, saved=0), *[layer] * (length - 1)), repeats, checkpoint=layer.saved)
 
     whole, rest = divmod(model.layers, model.segment)
     runs = [run(model.segment, start=first), run(model.segment, whole - 1), run(rest, repeats=min(rest, 1))]
     loss = Stage(saved=2 * _FLOAT32 * recipe.tokens, scratch=_FLOAT32 * recipe.tokens)
-    return [*(block for block in runs if block.repeats), Block("head", (_linear(recipe, model.dim, 1), loss))]
+    return [*(block for block in runs if block.repeats), Block((_linear(recipe, model.dim, 1), loss))]
 
 
 def _transformer(model: Transformer, recipe: Recipe) -> list[Block]:
@@ -92,9 +91,9 @@ def _transformer(model: Transformer, recipe: Recipe) -> list[Block]:
     *mlp, last = _experts(model, recipe) if model.experts else _mlp(model, recipe)
     layer = _beside(stream, *first_norm, *_attention(model, recipe), *norm, *mlp)
     return [
-        Block("embedding", _embedding(model, recipe)),
-        Block("layers", (*layer, last), model.layers, stream if recipe.checkpointing else None),
-        Block("head", (*norm, _linear(recipe, model.dim, model.vocabulary), _loss(model, recipe))),
+        Block(_embedding(model, recipe)),
+        Block((*layer, last), model.layers, stream if recipe.checkpointing else None),
+        Block((*norm, _linear(recipe, model.dim, model.vocabulary), _loss(model, recipe))),
     ]
 
 

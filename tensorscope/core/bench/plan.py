@@ -1,6 +1,7 @@
 """What the user asks for, and the products that this comes to on a given machine."""
 
 from dataclasses import dataclass
+from inspect import signature
 
 from tensorscope.core.bench.shapes import Preset, Shape, parse_shapes
 from tensorscope.core.errors import InputError
@@ -82,7 +83,7 @@ class Case:
 class Plan:
     shapes: tuple[Shape | Preset, ...]
     dtypes: tuple[str, ...]
-    """None stands for all that the device has hardware for."""
+    """Empty for all that the device has hardware for."""
     layout: str
     device: str
     seconds: float
@@ -128,6 +129,9 @@ def parse_plan(
     return Plan(
         parse_shapes(shape), parse_dtypes(dtype), pick_word(layout, LAYOUTS, "layout"), device, parse_seconds(seconds)
     )
+
+
+DEFAULTS = {name: given.default for name, given in signature(parse_plan).parameters.items()}
 
 
 def why_unsupported(case: Case, machine: Machine) -> str | None:

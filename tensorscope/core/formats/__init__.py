@@ -1,6 +1,7 @@
 """Number formats as a table of records, and exact arithmetic on their bits."""
 
 from tensorscope.core.formats.table import (
+    FLOAT4,
     FLOATS,
     FORMATS,
     INTEGERS,
@@ -13,6 +14,7 @@ from tensorscope.core.formats.table import (
 )
 
 __all__ = [
+    "FLOAT4",
     "FLOATS",
     "FORMATS",
     "INTEGERS",

@@ -34,7 +34,7 @@ class FloatFormat:
 
     @property
     def short(self) -> str:
-        return self.name.removeprefix("float8_") if self.bits > 4 else "float4"
+        return "float4" if self.name == FLOAT4.name else self.name.removeprefix("float8_")
 
     @property
     def has_zero(self) -> bool:
@@ -107,6 +107,7 @@ FLOAT16 = FloatFormat("float16", 1, 5, 10, 15, _IEEE, 2, ("fp16", "f16", "half")
 BFLOAT16 = FloatFormat("bfloat16", 1, 8, 7, 127, _IEEE, 2, ("bf16", "bfloat"), "float32's range, with fewer digits")
 _E4M3_ALIASES = ("e4m3fn", "e4m3", "fp8", "float8", "f8", "float8_e4m3", "fp8_e4m3", "fp8_e4m3fn", "f8_e4m3")
 _FP4_ALIASES = ("float4", "fp4", "f4", "e2m1", "e2m1fn", "float4_e2m1", "float4_e2m1fn", "fp4_e2m1")
+FLOAT4 = FloatFormat("float4_e2m1fn_x2", 1, 2, 1, 1, Specials.NONE, 1, _FP4_ALIASES, "two to a byte, low half first")
 
 FLOATS = (
     FLOAT64,
@@ -119,7 +120,7 @@ FLOATS = (
     FloatFormat("float8_e5m2", 1, 5, 2, 15, _IEEE, 1, ("e5m2", "fp8_e5m2", "f8_e5m2", "bf8"), "fp8 for gradients"),
     FloatFormat("float8_e5m2fnuz", 1, 5, 2, 16, _FNUZ, 1, ("e5m2fnuz", "fp8_e5m2fnuz"), "e5m2 on AMD's MI300"),
     FloatFormat("float8_e8m0fnu", 0, 8, 0, 127, _FN, 1, ("e8m0fnu", "e8m0", "f8_e8m0"), "powers of two, for scales"),
-    FloatFormat("float4_e2m1fn_x2", 1, 2, 1, 1, Specials.NONE, 1, _FP4_ALIASES, "two to a byte, low half first"),
+    FLOAT4,
 )
 INTEGERS = (
     IntFormat("int64", 64, True, ("long", "i64"), "indices and labels"),

@@ -11,9 +11,10 @@ import torch
 
 from tensorscope.core.formats import RealFormat
 from tensorscope.core.formats.limits import limits_of
+from tensorscope.engine.arrays import Array, dtype_name
 from tensorscope.engine.cast import source as sources
 from tensorscope.engine.cast.rounding import count_overflows, round_trip
-from tensorscope.engine.cast.source import Array, Source, Unreadable
+from tensorscope.engine.cast.source import Source, Unreadable
 from tensorscope.protocol.base import OnProgress
 from tensorscope.protocol.cast import CastProgress, CastReport, Loss, Losses, Survey
 
@@ -42,7 +43,7 @@ def measure(
     surveys: dict[str, Survey] = {}
     opened: dict[str, Source] = {}
     for name, array in tensors.items():
-        surveys[name] = Survey(name, sources.dtype_name(array), 0, 0, {}, {})
+        surveys[name] = Survey(name, dtype_name(array), 0, 0, {}, {})
         try:
             nbytes = sources.element_count(array) * array.itemsize
             surveys[name] = replace(surveys[name], values=sources.value_count(array), nbytes=nbytes)

@@ -3,17 +3,14 @@
 import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
 
-from tensorscope.core.formats import FLOATS, codec
-from tensorscope.core.layout import Layout
+from tensorscope.core.formats import FLOAT4, codec
+from tensorscope.engine.arrays import Array, dtype_name, layout_of
 
-Array = torch.Tensor | np.ndarray[Any, Any]
 CHUNK = 1 << 16  # The working copies of a chunk stay in the CPU's cache.
-_FLOAT4 = FLOATS[-1]
 
 
 class Unreadable(Exception):
@@ -38,10 +35,6 @@ class Source:
         return map(_as_float64, _pieces(self.data))
 
 
-def dtype_name(array: Array) -> str:
-    return array.dtype.name if isinstance(array, np.ndarray) else str(array.dtype).removeprefix("torch.")
-
-
 def is_whole(array: Array) -> bool:
     return dtype_name(array).startswith(("int", "uint", "bool"))
 
@@ -53,7 +46,7 @@ def element_count(array: Array) -> int:
 
 def value_count(array: Array) -> int:
     name = dtype_name(array)
-    return element_count(array) * (2 if name.startswith("complex") or name == _FLOAT4.name else 1)
+    return element_count(array) * (2 if name.startswith("complex") or name == FLOAT4.name else 1)
 
 
 def open_source(array: Array) -> Source:
@@ -96,7 +89,7 @@ def _readable(tensor: torch.Tensor) -> torch.Tensor:
     storage = tensor.untyped_storage()
     if storage.device.type == "meta":
         raise Unreadable("has a shape but no values")
-    needed = Layout(tuple(tensor.shape), tensor.stride(), int(tensor.storage_offset())).span.stop
+    needed = layout_of(tensor).span.stop
     if needed * tensor.itemsize > storage.nbytes():
         raise Unreadable("has had its storage freed")
     return tensor
@@ -119,9 +112,9 @@ def _as_float64(piece: Array) -> torch.Tensor:
         with np.errstate(all="ignore"):
             copy = np.array(piece, dtype=np.complex128 if piece.dtype.kind == "c" else np.float64, order="C")
         return torch.from_numpy(copy.reshape(-1).view(np.float64))
-    if dtype_name(piece) == _FLOAT4.name:
+    if dtype_name(piece) == FLOAT4.name:
         packed = piece.view(torch.uint8).cpu().reshape(-1).long()
-        table = torch.tensor([codec.decode(_FLOAT4, bits) for bits in range(16)], dtype=torch.float64, device="cpu")
+        table = torch.tensor([codec.decode(FLOAT4, bits) for bits in range(16)], dtype=torch.float64, device="cpu")
         return table[torch.cat([packed & 15, packed >> 4])]
     piece = (piece.dequantize() if piece.is_quantized else piece).cpu().resolve_conj().resolve_neg()
     return (torch.view_as_real(piece) if piece.is_complex() else piece).double().reshape(-1)

@@ -7,7 +7,8 @@ from typing import IO
 
 import torch
 
-from tensorscope.engine.files.memory import Archive, Array, Unreadable, part, tensor_over
+from tensorscope.engine.arrays import Array
+from tensorscope.engine.files.memory import Archive, Unreadable, part, tensor_over
 from tensorscope.engine.files.naming import named_tensors
 from tensorscope.engine.files.pickles import Reader, StorageRef
 from tensorscope.engine.files.rebuild import Rebuilder, dtype_of

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from tensorscope.core.names import clip
-from tensorscope.engine.files.memory import Array, Unreadable, part, tensor_over
+from tensorscope.engine.arrays import Array
+from tensorscope.engine.files.memory import Unreadable, part, tensor_over
 
 _LARGEST_HEADER = 100_000_000
 _LARGEST_NPY_HEADER = 65_536

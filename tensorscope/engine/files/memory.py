@@ -5,12 +5,9 @@ import os
 import struct
 import sys
 import zipfile
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
-import numpy as np
 import torch
-
-Array = torch.Tensor | np.ndarray[Any, Any]
 
 # Linux otherwise sets memory aside for every page that could be written, and refuses a file larger than RAM.
 _NO_RESERVE = getattr(mmap, "MAP_NORESERVE", 0x4000 if sys.platform == "linux" else 0)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tensorscope.engine.files.memory import Array, Unreadable
+from tensorscope.engine.arrays import Array
+from tensorscope.engine.files.memory import Unreadable
 from tensorscope.engine.files.pickles import Pickled, StorageRef, name_of
 
 MOST_TENSORS = 500_000

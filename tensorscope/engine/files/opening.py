@@ -12,8 +12,9 @@ from tensorscope.core.formats import find_format
 from tensorscope.core.names import clip
 from tensorscope.core.textfiles import read_json
 from tensorscope.core.units import listing
+from tensorscope.engine.arrays import Array
 from tensorscope.engine.files import checkpoint, flat
-from tensorscope.engine.files.memory import Archive, Array, Unreadable, map_privately
+from tensorscope.engine.files.memory import Archive, Unreadable, map_privately
 from tensorscope.engine.files.naming import identifier, without_collisions
 
 _WITH_HEADER = (Kind.SAFETENSORS, Kind.ZIP, Kind.OLD_TORCH, Kind.NPY)

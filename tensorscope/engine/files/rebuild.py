@@ -9,7 +9,8 @@ import numpy as np
 import torch
 
 from tensorscope.core.layout import Layout
-from tensorscope.engine.files.memory import Array, Unreadable
+from tensorscope.engine.arrays import Array
+from tensorscope.engine.files.memory import Unreadable
 from tensorscope.engine.files.pickles import Pickled, StorageRef, name_of
 
 # Quantized tensors open as the integers that they store.

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-Array = torch.Tensor | np.ndarray[Any, Any]
+from tensorscope.engine.arrays import Array
+
 Owner = torch.UntypedStorage | np.ndarray[Any, Any]
 Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
@@ -190,7 +191,8 @@ class Memories:
                 clusters.append([])
                 end = 0
             clusters[-1].append(memory)
-            end = max(end, memory.address + memory.nbytes)
+            # On MPS the pointer is a handle, and no range of addresses follows it.
+            end = max(end, memory.address + (1 if memory.device.startswith("mps") else memory.nbytes))
         for cluster in clusters:
             home = min(cluster, key=lambda m: (m.born, not m.label, age[m]))
             for memory in cluster:

@@ -9,12 +9,13 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from tensorscope.engine import internals
+from tensorscope.engine.arrays import Array
 from tensorscope.engine.aten import OpFacts, facts, tensors_in, written
 from tensorscope.engine.diagnose import Call
 from tensorscope.engine.flops import flops_of
 from tensorscope.engine.internals import Op
 from tensorscope.engine.tensor import lineage, origins
-from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, Array, Memories
+from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, Memories
 from tensorscope.engine.tensor.specimen import Culprit, Specimen, examine
 from tensorscope.protocol.tensor import Effect
 

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from tensorscope.core.formats import FLOAT4, codec
 from tensorscope.core.layout import Layout
 from tensorscope.engine import internals
-from tensorscope.engine.diagnose import layout_of
-from tensorscope.engine.tensor.memory import Array, Bytes, Ints, Memories, Memory, array_at
+from tensorscope.engine.arrays import Array, dtype_name, layout_of
+from tensorscope.engine.tensor.memory import Bytes, Ints, Memories, Memory, array_at
 from tensorscope.protocol.tensor import TensorFacts, Value
 
 Gap = tuple[int, int]
@@ -93,7 +94,10 @@ class Specimen:
             return [_builtin(value) for value in raw.view(self.dtype).ravel().tolist()]
         assert self.dtype is not None
         if self.bare_facts.dtype.startswith("float4"):
-            return [f"{_float4(byte & 15):g}|{_float4(byte >> 4):g}" for byte in raw.ravel().tolist()]
+            return [
+                f"{codec.decode(FLOAT4, byte & 15):g}|{codec.decode(FLOAT4, byte >> 4):g}"
+                for byte in raw.ravel().tolist()
+            ]
         try:
             values: list[Value] = torch.from_numpy(raw.ravel()).view(self.dtype).tolist()
         except RuntimeError:
@@ -124,16 +128,10 @@ def _builtin(value: object) -> Value:
     return value if type(value) in (bool, int, float, complex) else str(value)  # type: ignore[return-value]
 
 
-def _float4(nibble: int) -> float:
-    exponent, mantissa = nibble >> 1 & 3, nibble & 1
-    size = (1 + mantissa / 2) * 2.0 ** (exponent - 1) if exponent else mantissa / 2
-    return -size if nibble & 8 else size
-
-
 def examine(value: Array, memories: Memories, born: int) -> Specimen:
     if isinstance(value, np.ndarray):
         return _examine_array(value, memories, born)
-    dtype, device = str(value.dtype).removeprefix("torch."), str(value.device)
+    dtype, device = dtype_name(value), str(value.device)
     if why := _why_no_strides(value):
         shape = None if value.is_nested or _is_lazy(value) else tuple(map(int, value.shape))
         return Specimen(

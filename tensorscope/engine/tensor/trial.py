@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from tensorscope.engine.arrays import Array
 from tensorscope.engine.aten import tensors_in
+from tensorscope.engine.devices import is_out_of_memory
 from tensorscope.engine.diagnose import Describe, diagnose, sentences
 from tensorscope.engine.tensor import lineage, numpy_steps, origins, stages
 from tensorscope.engine.tensor.guards import WriteRefused
-from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, Array, Memories
+from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, Memories
 from tensorscope.engine.tensor.recorder import Guard, Recorder
 from tensorscope.engine.tensor.sandbox import MOST_OUTPUT, Aftermath, NoTerminal, sandboxed
 from tensorscope.engine.tensor.specimen import Specimen
@@ -110,7 +112,7 @@ class Trial:
         for subject in tensors_in(call.args[:1] if call else ()):
             describe = partial(lineage.explain, specimen=self.recorder.recall(subject), step=self.number)
         found = diagnose(error, call, describe)
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in found.message:
+        if is_out_of_memory(error):
             found = replace(found, explanation="That is more memory than is free. With device='meta' it needs none.")
         return replace(found, where=where_it_failed(error, self.statement))
 

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from tensorscope.engine import internals
-from tensorscope.engine.tensor.memory import Array
+from tensorscope.engine.arrays import Array
 
 _DEEPEST = 16
 _MOST_ITEMS = 200_000

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from tensorscope.engine import internals
-from tensorscope.engine.tensor.memory import Array, Memories, Memory
+from tensorscope.engine.arrays import Array
+from tensorscope.engine.tensor.memory import Memories, Memory
 from tensorscope.engine.tensor.specimen import Specimen
 from tensorscope.engine.tensor.unfold import unfold
 from tensorscope.protocol.tensor import LAST_RESULT

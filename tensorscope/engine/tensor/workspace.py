@@ -14,10 +14,11 @@ import torch
 
 from tensorscope.core.script import PRELUDE, SEED
 from tensorscope.core.statements import UNPARSABLE
+from tensorscope.engine.arrays import Array
 from tensorscope.engine.tensor import numpy_steps
 from tensorscope.engine.tensor.changes import Before, Changes
 from tensorscope.engine.tensor.guards import CallersTensors, SmallAndReadOnly, read_only_arrays
-from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, SMALL, Array, Memories
+from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, SMALL, Memories
 from tensorscope.engine.tensor.pure import Evaluator, NotPure, TooLarge, is_pure, looks_pure
 from tensorscope.engine.tensor.recorder import Guard
 from tensorscope.engine.tensor.sandbox import GlobalState
@@ -55,6 +56,7 @@ class Workspace:
         self.latest = 0
         self.previewed: Record | None = None
         self._preview_value: object = None
+        """Keeps the preview's memory alive, since records hold theirs weakly."""
         self._ways_back: dict[int, Callable[[], None]] = {}
 
     def reset(self, script: str | None = None) -> None:

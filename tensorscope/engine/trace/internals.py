@@ -7,7 +7,6 @@ from operator import or_
 from typing import Any
 
 import torch
-from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import enable_reentrant_dispatch
 
 from tensorscope.engine.internals import DispatchMode, Op, op_name
@@ -86,10 +85,6 @@ def runs_in_parts(op: Op, device: str) -> bool:
 def is_plain_op(op: object) -> bool:
     """False for those that take functions, such as torch.cond."""
     return isinstance(op, torch._ops.OpOverload)
-
-
-def is_fake(tensor: torch.Tensor) -> bool:
-    return isinstance(tensor, FakeTensor)
 
 
 def autocasting(device: str) -> bool:

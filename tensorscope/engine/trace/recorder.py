@@ -6,7 +6,8 @@ import torch
 
 from tensorscope.core.layout import Layout
 from tensorscope.engine import aten
-from tensorscope.engine.internals import Op
+from tensorscope.engine.arrays import dtype_name
+from tensorscope.engine.internals import Op, is_fake
 from tensorscope.engine.trace import internals
 from tensorscope.engine.trace.blame import Blamer
 from tensorscope.engine.trace.causes import Copy
@@ -80,7 +81,7 @@ class Recorder(internals.Observer):
             blame.call,
             nbytes=sum(tensor.numel() * tensor.element_size() for tensor in results),
             source=Layout(tuple(source.shape), source.stride()),
-            dtypes=(_dtype(result if op in ("cat", "stack") else source), _dtype(result)),
+            dtypes=(dtype_name(result if op in ("cat", "stack") else source), dtype_name(result)),
             devices=(str(source.device), str(result.device)),
             same_strides=source.stride() == result.stride(),
             inside_torch=blame.inside_torch,
@@ -101,7 +102,7 @@ def _is_dense(tensor: torch.Tensor) -> bool:
 
 
 def _has_elements(tensor: torch.Tensor) -> bool:
-    real = not (tensor.is_meta or tensor.is_nested or internals.is_fake(tensor))
+    real = not (tensor.is_meta or tensor.is_nested or is_fake(tensor))
     return real and tensor.layout == torch.strided and tensor.numel() > 0
 
 
@@ -119,7 +120,3 @@ def _is_hidden_copy(target: torch.Tensor, source: object, into_new_memory: bool)
     if not isinstance(source, torch.Tensor) or source.dim() == 0:
         return False
     return into_new_memory or (source.dtype, source.device) != (target.dtype, target.device)
-
-
-def _dtype(tensor: torch.Tensor) -> str:
-    return str(tensor.dtype).removeprefix("torch.")

@@ -14,6 +14,7 @@ from tensorscope.core.errors import InputError
 from tensorscope.core.filekinds import Kind, kind_of
 from tensorscope.core.names import advice, clip
 from tensorscope.core.textfiles import as_path
+from tensorscope.engine.arrays import dtype_name
 from tensorscope.engine.files import open_tensors
 from tensorscope.engine.train.models import compute_dtype
 
@@ -90,7 +91,7 @@ def _open(text: str, model: Transformer) -> np.ndarray:
         wanted = f"has no array {clip(detail)!r}" if detail else "holds several arrays, so name one as FILE:name"
         raise InputError(f"{path} {wanted}; {advice(detail, arrays)}")
     array = arrays.get(detail, next(iter(arrays.values())))
-    name = str(array.dtype).removeprefix("torch.") if isinstance(array, Tensor) else array.dtype.name
+    name = dtype_name(array)
     if not name.startswith(("int", "uint")):
         raise InputError(f"{path} holds {name} values, and token ids are integers")
     return (array.numpy() if isinstance(array, Tensor) else array).reshape(-1)

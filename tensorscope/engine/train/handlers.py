@@ -12,13 +12,14 @@ from tensorscope.core.accounting.job import Job, OwnModel
 from tensorscope.core.accounting.models import Transformer
 from tensorscope.core.errors import InputError, UserCodeError
 from tensorscope.core.units import size
-from tensorscope.engine.devices import Device, pick_device
+from tensorscope.engine.devices import Device, pick_device, using
 from tensorscope.engine.router import Context, Handlers
 from tensorscope.engine.train import internals
 from tensorscope.engine.train.own import own_task
 from tensorscope.engine.train.source import loaded
 from tensorscope.engine.train.task import Task, built_in
 from tensorscope.engine.train.trainer import Trainer
+from tensorscope.protocol.base import OnProgress
 from tensorscope.protocol.train import Report, Train
 
 # Kernels and the allocator need room of their own.
@@ -35,15 +36,16 @@ def train(request: Train, context: Context) -> Report:
     internals.load_compiler()
     # From here on an interrupt is safe, and the pane may send one.
     context.progress(Report())
-    _refuse_what_cannot_run(job, device)
-    try:
-        with _task(job, device) as task:
-            trainer = Trainer(job, task, device)
-            return trainer.count() if job.fake else trainer.train(context.progress)
-    except (torch.OutOfMemoryError, MemoryError):
-        raise InputError(f"{job.model.name} ran out of memory on {device.torch}. {_TRY_FAKE}") from None
-    finally:
-        device.release()
+    with using(device, out_of_memory=f"{job.model.name} ran out of memory on {device.torch}. {_TRY_FAKE}"):
+        _refuse_what_cannot_run(job, device)
+        return _run(job, device, context.progress)
+
+
+def _run(job: Job, device: Device, progress: OnProgress) -> Report:
+    """A frame of its own, so that the model is gone before the device hands back its memory."""
+    with _task(job, device) as task:
+        trainer = Trainer(job, task, device)
+        return trainer.count() if job.fake else trainer.train(progress)
 
 
 @contextmanager

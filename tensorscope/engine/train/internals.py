@@ -12,6 +12,8 @@ from importlib import import_module
 import torch
 from torch import Tensor, nn
 
+from tensorscope.engine.internals import is_fake
+
 
 def load_compiler() -> None:
     """Optimizers import dynamo on first use. An interrupt halfway through would leave it broken, so it waits."""
@@ -62,12 +64,6 @@ def needs_values(error: BaseException) -> bool:
     from torch._subclasses import fake_tensor
 
     return isinstance(error, fake_tensor.DataDependentOutputException | fake_tensor.DynamicOutputShapeException)
-
-
-def is_fake(tensor: Tensor) -> bool:
-    from torch._subclasses.fake_tensor import FakeTensor
-
-    return isinstance(tensor, FakeTensor)
 
 
 def storages_of(tensor: Tensor) -> list[torch.UntypedStorage]:

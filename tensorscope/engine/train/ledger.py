@@ -23,6 +23,7 @@ class Record:
     module: str
     phase: str
     watcher: object = None
+    """A weak reference only calls back while it is itself alive."""
 
 
 class Ledger:

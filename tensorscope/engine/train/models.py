@@ -58,6 +58,11 @@ def _rotate(x: Tensor, rotation: Rotation) -> Tensor:
     return x * cos + x.roll(x.shape[-1] // 2, -1) * signed_sin
 
 
+def repeats_heads(shape: shapes.Transformer, device: torch.device, dtype: torch.dtype) -> bool:
+    """CUDA fuses grouped heads only in 16 bits, and would otherwise keep every score."""
+    return shape.heads != shape.kv_heads and device.type == "cuda" and dtype == torch.float32
+
+
 class Attention(nn.Module):
     def __init__(self, shape: shapes.Transformer, fused: bool) -> None:
         super().__init__()
@@ -72,8 +77,9 @@ class Attention(nn.Module):
         k = self._heads(self.key(x), rotation)
         v = self._heads(self.value(x), None)
         if self.fused:
-            grouped = self.shape.heads != self.shape.kv_heads
-            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=grouped)
+            if repeats_heads(self.shape, q.device, q.dtype):
+                k, v = (each.repeat_interleave(self.shape.heads // self.shape.kv_heads, 1) for each in (k, v))
+            mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=k.shape[1] != q.shape[1])
         else:
             mixed = self._plain(q, k, v)
         result: Tensor = self.out(mixed.transpose(1, 2).flatten(2))

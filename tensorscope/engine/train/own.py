@@ -1,7 +1,7 @@
 """The user's own model, from a function that returns `(module, inputs)`."""
 
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,8 @@ from torch.utils.checkpoint import checkpoint
 from tensorscope.core.accounting.job import Job
 from tensorscope.core.errors import UserCodeError
 from tensorscope.core.units import listing
-from tensorscope.engine.train import internals
+from tensorscope.engine.arrays import map_tensors, tensors_within
+from tensorscope.engine.internals import is_fake
 from tensorscope.engine.train.source import Factory
 from tensorscope.engine.train.task import Task, initialize
 
@@ -30,7 +31,7 @@ def own_task(job: Job, factory: Factory, device: torch.device) -> Task:
         placed = tensor.detach().to(device=device, dtype=narrow if tensor.is_floating_point() else None)
         return placed.requires_grad_(tensor.requires_grad)
 
-    inputs = _map_tensors(place, inputs)
+    inputs = map_tensors(place, inputs)
     (module.bfloat16() if narrow else module).to(device)
     if job.init != "auto" and not job.fake:
         initialize(module, job.init)
@@ -58,7 +59,7 @@ def _checked(result: object, job: Job) -> tuple[nn.Module, Any]:
     module, inputs = result
     if not any(parameter.requires_grad for parameter in module.parameters()):
         raise UserCodeError(f"the module from {name} has no parameters to train")
-    if job.fake and not all(map(internals.is_fake, module.parameters())):
+    if job.fake and not all(map(is_fake, module.parameters())):
         raise UserCodeError(f"--fake needs {name} to build its module inside the function")
     return module, inputs
 
@@ -89,21 +90,3 @@ def _loss(output: object) -> Tensor:
         return scalars[0]
     squares = [(tensor.abs() if tensor.is_complex() else tensor).square().mean() for tensor in outputs]
     return sum(squares[1:], squares[0])
-
-
-def tensors_within(value: object) -> Iterator[Tensor]:
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, Mapping | list | tuple):
-        for item in value.values() if isinstance(value, Mapping) else value:
-            yield from tensors_within(item)
-    elif hasattr(value, "__dataclass_fields__"):
-        yield from tensors_within(getattr(value, "__dict__", {}))
-
-
-def _map_tensors(change: Callable[[Tensor], Tensor], value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return change(value)
-    if isinstance(value, Mapping):
-        return {key: _map_tensors(change, item) for key, item in value.items()}
-    return type(value)(_map_tensors(change, item) for item in value) if type(value) in (list, tuple) else value

@@ -18,6 +18,7 @@ from tensorscope.core.accounting.job import OwnModel
 from tensorscope.core.errors import InputError, TensorscopeError, UserCodeError
 from tensorscope.core.names import advice, clip
 from tensorscope.core.textfiles import read_text
+from tensorscope.engine.devices import is_out_of_memory
 from tensorscope.engine.train import internals
 
 Factory = Callable[..., object]
@@ -40,9 +41,9 @@ def loaded(model: OwnModel, seed: int) -> Iterator[Factory]:
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
         yield _function(module, model)
-    except (TensorscopeError, torch.OutOfMemoryError):
-        raise
     except (Exception, SystemExit) as error:
+        if isinstance(error, TensorscopeError) or is_out_of_memory(error):
+            raise
         raise UserCodeError(_at_their_line(error, path, vars(module).get(model.function))) from error
     finally:
         sys.argv, sys.path[:] = argv, search_path

@@ -55,7 +55,15 @@ def built_in(job: Job, shape: shapes.Model, device: torch.device) -> Task:
 
     unit = "samples" if isinstance(shape, shapes.Cruncher) else "tokens"
     layers = [*module.layers, module.head]
-    return Task(module, lambda: tuple(part.to(device) for part in batches()), loss, layers, recipe.tokens, unit)
+    notes: tuple[str, ...] = ()
+    fused = recipe.attention == "fused"
+    if (
+        fused
+        and isinstance(shape, shapes.Transformer)
+        and models.repeats_heads(shape, device, models.compute_dtype(recipe))
+    ):
+        notes = ("Keys and values are repeated for CUDA's fp32 kernel, so it keeps a little more than predicted.",)
+    return Task(module, lambda: tuple(part.to(device) for part in batches()), loss, layers, recipe.tokens, unit, notes)
 
 
 @contextmanager

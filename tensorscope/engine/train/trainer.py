@@ -12,17 +12,17 @@ import torch
 from torch import Tensor, nn
 
 from tensorscope.core.accounting.job import Job, OwnModel
+from tensorscope.engine.arrays import tensors_within
 from tensorscope.engine.devices import Device
 from tensorscope.engine.train.meter import Meter
 from tensorscope.engine.train.models import compute_dtype
-from tensorscope.engine.train.own import tensors_within
 from tensorscope.engine.train.task import Task
 from tensorscope.engine.train.update import Updater
 from tensorscope.protocol.train import Measurement, Report, Scale, Speed
 
 # The default length of a run comes from its FLOPs and not from a clock, so that it is the same everywhere.
 _DEFAULT_FLOPS = 5e10
-_DEFAULT_STEPS = range(3, 101)
+_DEFAULT_STEPS = range(4, 101)
 _SECONDS_BETWEEN_REPORTS = 0.1
 
 
@@ -64,7 +64,11 @@ class Trainer:
                 progress(replace(report, losses=tuple(losses), speed=self._speed(seconds)))
                 reported = time.monotonic()
             batch = self._task.draw()
-            with self._watching_scales() if len(losses) == steps - 1 else nullcontext(last) as last:
+            # Watching slows a step, so the last one is watched only if another has been timed.
+            if seconds and len(losses) == steps - 1:
+                with self._watching_scales() as last:
+                    losses.append(self._step(batch).item())
+            else:
                 self._device.synchronize()
                 start = time.perf_counter()
                 losses.append(self._step(batch).item())

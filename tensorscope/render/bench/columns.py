@@ -27,16 +27,6 @@ def tagged(series: str) -> Text:
     return Text.assemble((marker_of(series), style_of(series)), " ", series)
 
 
-def prefixed(amount: float) -> str:
-    """For a column whose heading names the unit: 17.2 G."""
-    return units.si(amount, "").rstrip()
-
-
-def tflops(flop_per_s: float) -> str:
-    """As data sheets write it."""
-    return f"{units.figures(flop_per_s / 1e12, 5)} TFLOP/s"
-
-
 def mfu_text(mfu: float | None) -> str:
     if mfu is None:
         return "no peak"
@@ -45,10 +35,6 @@ def mfu_text(mfu: float | None) -> str:
 
 def short_name(gpu: Gpu) -> str:
     return gpu.name.removeprefix("RTX ").split()[0]
-
-
-def training_rating(gpu: Gpu) -> str:
-    return "bf16" if gpu.peak("bf16") else "fp16"
 
 
 def machine_text(machine: Machine) -> str:

@@ -9,7 +9,8 @@ from tensorscope.core.bench.plan import Case, Machine, Plan
 from tensorscope.core.bench.shapes import PRESETS, Preset
 from tensorscope.core.formats import find_format
 from tensorscope.core.gpus import Gpu
-from tensorscope.render.bench.columns import aligned, machine_text, short_name, tagged, tflops, training_rating
+from tensorscope.core.units import tflops
+from tensorscope.render.bench.columns import aligned, machine_text, short_name, tagged
 from tensorscope.render.styles import KEY, MUTED, STRONG
 from tensorscope.render.text import plain
 
@@ -27,8 +28,8 @@ def plan_summary(plan: Plan, machine: Machine | None, against: Gpu, width: int, 
     grid.add_row("shapes", _shapes(plan, cases))
     grid.add_row("dtypes", Text("  ").join(map(tagged, dict.fromkeys(case.series for case in cases))) or "…")
     grid.add_row("method", _METHOD)
-    rating = training_rating(against)
-    peak = tflops(against.dense_tflops[rating] * 1e12)
+    rating = against.training_rating
+    peak = tflops(against.training_peak)
     grid.add_row("MFU", f"FLOP/s ÷ the {short_name(against)}'s dense peak for the dtype: {peak} in {rating}")
     grid.add_row("presets", _presets(plan))
     room = height - _SUMMARY_LINES - 1
@@ -59,8 +60,8 @@ def _shapes(plan: Plan, cases: list[Case]) -> str:
 
 def _work(cases: list[Case], against: Gpu, room: int) -> list[Text]:
     """The largest shapes, with the least time that the reference GPU could take."""
-    rating = training_rating(against)
-    peak, bandwidth = against.dense_tflops[rating] * 1e12, against.bandwidth_gb_s * 1e9
+    rating = against.training_rating
+    peak, bandwidth = against.training_peak, against.bandwidth
     table = [("M×K×N", "2·m·k·n", f"{rating} traffic", "FLOPs a byte", f"{short_name(against)} at best", "")]
     for shape in list(dict.fromkeys(case.shape for case in cases))[-room:]:
         case = Case(shape, find_format(rating).name)

@@ -11,7 +11,8 @@ from tensorscope.core.bench.published import published_for
 from tensorscope.core.bench.results import Result, Run
 from tensorscope.core.bench.roofline import Roof, own_roof
 from tensorscope.core.gpus import Gpu
-from tensorscope.render.bench.columns import marker_of, prefixed, short_name, style_of, training_rating
+from tensorscope.core.units import prefixed
+from tensorscope.render.bench.columns import marker_of, short_name, style_of
 from tensorscope.render.plot import Axis, Point, Series, plot
 from tensorscope.render.styles import MUTED, STRONG
 
@@ -61,9 +62,9 @@ def roofline_plot(run: Run | None, selected: Result | None, against: Gpu, width:
         corners = (low, min(max(roof.ridge, low), high), high)
         return Series(name, [(x, roof.at(x)) for x in corners], marker="", style=style)
 
-    ratings = [selected.case.rating] if selected else ["fp32", training_rating(against)]
+    ratings = [selected.case.rating] if selected else ["fp32", against.training_rating]
     roofs = [
-        outline(f"{short_name(against)} {rating}", Roof(peak, against.bandwidth_gb_s * 1e9), style_of(rating))
+        outline(f"{short_name(against)} {rating}", Roof(peak, against.bandwidth), style_of(rating))
         for rating in ratings
         if (peak := against.peak(rating))
     ]
@@ -75,7 +76,7 @@ def roofline_plot(run: Run | None, selected: Result | None, against: Gpu, width:
 
 
 def roofline_caption(run: Run | None, against: Gpu) -> str:
-    slopes = [f"{short_name(against)} {units.si(against.bandwidth_gb_s * 1e9, 'B/s')} rated"]
+    slopes = [f"{short_name(against)} {units.si(against.bandwidth, 'B/s')} rated"]
     if run and (bandwidth := run.bandwidth()):
         slopes.append(f"{units.si(bandwidth, 'B/s')} measured")
     return f"slope: {', '.join(slopes)}"

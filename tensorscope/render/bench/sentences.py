@@ -8,7 +8,8 @@ from tensorscope.core.bench.published import published_for
 from tensorscope.core.bench.results import Result, Row, Run, Skipped
 from tensorscope.core.bench.roofline import own_roof
 from tensorscope.core.gpus import Gpu
-from tensorscope.render.bench.columns import mfu_text, tflops
+from tensorscope.core.units import tflops
+from tensorscope.render.bench.columns import mfu_text
 from tensorscope.render.styles import CAUTION, MUTED, STRONG
 from tensorscope.render.text import dotted, plain
 
@@ -130,18 +131,3 @@ def memory_text(run: Run) -> str:
         if pinned:
             parts[-1] += f", pinned {units.si(pinned, 'B/s')} ({pinned / pageable:.1f}×)"
     return " · ".join(parts)
-
-
-def budget_handover(result: Result, run: Run, against: Gpu) -> tuple[dict[str, str], str] | None:
-    """Settings for Budget, and what they mean. The GPU goes along, since an MFU is a fraction of one GPU's peak."""
-    gpu = run.gpu or against
-    if (mfu := result.mfu(gpu)) is None:
-        return None
-    if run.gpu:
-        caution = f"MFU {mfu_text(mfu)} is that of a lone {result.case.rating} matmul. A whole training step gets less."
-    else:
-        caution = (
-            f"MFU {mfu_text(mfu)} is this {'CPU' if run.machine.is_cpu else 'device'} against the {gpu.name}'s "
-            f"{result.case.rating} peak: the run as if each GPU were this slow, not what a real one would take."
-        )
-    return {"mfu": f"{min(mfu, 1):.3g}", "gpu": gpu.name}, caution

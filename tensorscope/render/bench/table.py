@@ -10,8 +10,9 @@ from tensorscope.core import units
 from tensorscope.core.bench.plan import Case
 from tensorscope.core.bench.results import Result, Row, Run, Skipped
 from tensorscope.core.gpus import Gpu
+from tensorscope.core.units import prefixed
 from tensorscope.render.bars import bar
-from tensorscope.render.bench.columns import aligned, mfu_text, prefixed, short_name, style_of, tagged
+from tensorscope.render.bench.columns import aligned, mfu_text, short_name, style_of, tagged
 from tensorscope.render.styles import CAUTION, MUTED
 from tensorscope.render.text import plain, printable
 

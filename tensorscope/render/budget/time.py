@@ -4,7 +4,7 @@ from rich.text import Text
 
 from tensorscope.core import units
 from tensorscope.core.accounting.budget import DAY, Budget
-from tensorscope.core.units import count, figures, percent
+from tensorscope.core.units import count, figures, percent, tflops
 from tensorscope.render.sheet import Entry, answer, line
 from tensorscope.render.styles import KEY
 from tensorscope.render.text import dotted, plain
@@ -78,7 +78,7 @@ def _flops(budget: Budget, width: int) -> list[Entry]:
 
 def _speed(budget: Budget, width: int) -> list[Entry]:
     plan, best = budget.plan, budget.best
-    peak = f"{plan.gpus:,} × {figures(plan.peak_rate / 1e12, 5)} TFLOP/s dense {plan.rating}"
+    peak = f"{plan.gpus:,} × {tflops(plan.peak_rate)} dense {plan.rating}"
     if not plan.tokens_per_second:
         return [
             answer(3 + bool(plan.model), "FLOP/s", figures(best.flop_per_s), f"{peak} × {percent(best.mfu)} MFU", width)

@@ -81,7 +81,7 @@ def stored_values(answers: Sequence[Answer], width: int) -> list[Text]:
 
 def accumulation(task: Sum, runs: Sequence[Run], current: RealFormat | None, width: int) -> list[Text]:
     explained = next((run for run in runs if run.fmt is current), None) or next((r for r in runs if r.stalled), runs[0])
-    explanation = inset(sums.sum_explanation(task, explained), width)
+    explanation = inset(sums.sum_explanation(explained), width)
     return _section(sums.sum_title(task), "", [*sums.sum_table(task, runs, current, width), Text(), *explanation])
 
 

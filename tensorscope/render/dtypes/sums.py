@@ -41,7 +41,7 @@ def sum_table(task: Sum, runs: Sequence[Run], current: RealFormat | None, width:
     return columns(rows, "<>><<", width, 2)
 
 
-def sum_explanation(task: Sum, run: Run) -> str:
+def sum_explanation(run: Run) -> str:
     name, total = run.fmt.short, rough(run.total, 7)
     if not codec.is_finite(run.total) or not codec.is_finite(run.step):
         return f"The sum leaves the values that {name} can hold, and becomes {run.total}."

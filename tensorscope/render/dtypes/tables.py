@@ -19,6 +19,7 @@ _MOST_USED_FIRST = (
     *("float32", "float16", "bfloat16", "e4m3fn", "e5m2", "float4", "float64", "tf32", "int8"),
     *("e4m3fnuz", "e5m2fnuz", "e8m0fnu", "uint8", "int64", "int32", "int16", "bool", "uint16", "uint32", "uint64"),
 )
+_RANKS = {name: rank for rank, name in enumerate(_MOST_USED_FIRST)}
 
 
 def most_used(
@@ -26,7 +27,7 @@ def most_used(
 ) -> list[F]:
     """Those that fit into `room` rows, in their own order. The current one is always among them."""
     kept = []
-    for fmt in sorted(formats, key=lambda fmt: (fmt is not current, _MOST_USED_FIRST.index(fmt.short))):
+    for fmt in sorted(formats, key=lambda fmt: (fmt is not current, _RANKS.get(fmt.short, len(_RANKS)))):
         if rows(fmt) <= room or fmt is current:
             room -= rows(fmt)
             kept.append(fmt.name)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from tensorscope.core.units import si, size
+from tensorscope.core.units import prefixed, size
 from tensorscope.protocol.train import ModuleCost
 from tensorscope.render.bars import bar
 from tensorscope.render.styles import MUTED, SERIES, STRONG
@@ -47,7 +47,7 @@ def module_lines(modules: Sequence[ModuleCost], width: int) -> list[Text]:
     def row(name: str, sums: Sequence[int]) -> Text:
         text = plain(name if len(name) <= room else "…" + name[1 - room :])
         text.truncate(room, pad=True)
-        cells = [*map(size, sums[:-1]), si(sums[-1], "").strip()]
+        cells = [*map(size, sums[:-1]), prefixed(sums[-1])]
         for amount, cell in zip(sums, cells, strict=True):
             text.append((cell if amount else "·").rjust(_COLUMN), "" if amount else MUTED)
         return text

@@ -7,14 +7,16 @@ from textual.widget import Widget
 
 from tensorscope.core.bench.plan import Machine, Plan
 from tensorscope.core.bench.results import Result, Row, Run
-from tensorscope.core.gpus import GPUS
+from tensorscope.core.gpus import REFERENCE
 from tensorscope.render.bench.plan import plan_summary
 from tensorscope.render.bench.plots import rate_plot, roofline_caption, roofline_plot
 from tensorscope.render.bench.reference import memory_rating, reference, reference_title
 from tensorscope.render.bench.report import provenance
 from tensorscope.render.bench.sentences import explain, memory_text, row_title
 from tensorscope.render.bench.table import ResultTable
+from tensorscope.render.sheet import Entry, fit
 from tensorscope.render.styles import MUTED
+from tensorscope.render.text import wrapped
 from tensorscope.ui.widgets.canvas import Canvas, Drawing
 from tensorscope.ui.widgets.rows import Rows
 
@@ -39,7 +41,7 @@ class Board(Widget):
     def __init__(self) -> None:
         super().__init__()
         self.view = VIEWS[0]
-        self.against = GPUS[0]
+        self.against = REFERENCE
         self.plan: Plan | None = None
         self.machine: Machine | None = None
         self.run: Run | None = None
@@ -133,9 +135,4 @@ class Board(Widget):
         if not (self.run and self.selected):
             return []
         ranked = explain(self.selected, self.run, self.against)
-        wrapped = [text.wrap(self.app.console, width) for _, text in ranked]
-        kept: list[int] = []
-        for place in sorted(range(len(ranked)), key=lambda place: ranked[place][0]):
-            if not kept or sum(len(wrapped[one]) for one in (*kept, place)) <= height:
-                kept.append(place)
-        return [line for place in sorted(kept) for line in wrapped[place]]
+        return fit([Entry(rank, wrapped(text, width)) for rank, text in ranked], height)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from textual.app import ComposeResult
 from textual.widget import Widget
 
-from tensorscope.core.bench.plan import LAYOUTS, Plan, parse_plan
+from tensorscope.core.bench.plan import DEFAULTS, LAYOUTS, Plan, parse_plan
 from tensorscope.core.bench.shapes import PRESETS
 from tensorscope.core.errors import InputError
-from tensorscope.core.gpus import GPUS, Gpu, find_gpu
+from tensorscope.core.gpus import GPUS, REFERENCE, Gpu, find_gpu
 from tensorscope.ui.widgets.form import ChoiceField, Field, TextField
 
 _PRESET_NAMES = [preset.name for preset in PRESETS]
@@ -32,15 +32,11 @@ class PlanForm(Widget):
 
     def __init__(self) -> None:
         super().__init__()
-        fields = [
-            TextField("shape", "shape", "square", "square"),
-            TextField("dtype", "dtype", "auto", "auto"),
-            ChoiceField("layout", "layout", LAYOUTS),
-            TextField("device", "device", "auto", "auto"),
-            TextField("seconds", "seconds", "10", "10"),
-            ChoiceField("against", "against", [gpu.name for gpu in GPUS]),
-        ]
-        self.fields: dict[str, Field] = {field.key: field for field in fields}
+        self.fields: dict[str, Field] = {
+            key: ChoiceField(key, key, LAYOUTS) if key == "layout" else TextField(key, key, default, default)
+            for key, default in DEFAULTS.items()
+        }
+        self.fields["against"] = ChoiceField("against", "against", [gpu.name for gpu in GPUS], REFERENCE.name)
 
     def compose(self) -> ComposeResult:
         yield from self.fields.values()

@@ -16,13 +16,13 @@ from tensorscope.core.names import YES_OR_NO, pick, pick_word
 from tensorscope.core.textfiles import as_path
 from tensorscope.protocol.bench import BenchProgress, DescribeDevice, RunBench
 from tensorscope.protocol.bench_file import load_run, save_run
-from tensorscope.render.bench.sentences import budget_handover
 from tensorscope.render.bench.status import finished_line, progress_line, ready_line
 from tensorscope.render.styles import BAD, MUTED
 from tensorscope.render.text import dotted, plain
 from tensorscope.ui.pane import OpenPane, Pane, Shared
 from tensorscope.ui.panes.bench.board import VIEWS, Board
 from tensorscope.ui.panes.bench.form import HINTS, PlanForm
+from tensorscope.ui.panes.bench.handover import budget_handover
 from tensorscope.ui.widgets.canvas import Canvas
 from tensorscope.ui.widgets.dialogs import ask_file_to_open, ask_file_to_save
 from tensorscope.ui.widgets.form import Field
@@ -148,11 +148,10 @@ class BenchPane(Pane, can_focus=True):
 
     def action_budget(self) -> None:
         row, run = self._board.selected, self._board.run
-        handover = budget_handover(row, run, self._board.against) if run and isinstance(row, Result) else None
-        if handover is None:
-            self.notify("Select a row that has an MFU first.")
+        if not (run and isinstance(row, Result)):
+            self.notify("Select a row that was measured first.")
             return
-        settings, caution = handover
+        settings, caution = budget_handover(row, run, self._board.against)
         self.post_message(OpenPane("budget", settings))
         self.notify(caution, timeout=10)
 

@@ -42,8 +42,8 @@ class FormatPanel(Canvas):
         self.selection.turn(-1)
 
 
-def how_many(shown: Sequence[RealFormat], among: Sequence[RealFormat] = REAL_FORMATS) -> str:
-    return "" if len(shown) == len(among) else f"{len(shown)} of {len(among)} formats · ↑↓ reach the rest"
+def how_many(shown: Sequence[RealFormat]) -> str:
+    return "" if len(shown) == len(REAL_FORMATS) else f"{len(shown)} of {len(REAL_FORMATS)} formats · ↑↓ reach the rest"
 
 
 class Elsewhere(FormatPanel):

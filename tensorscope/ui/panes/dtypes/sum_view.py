@@ -42,7 +42,7 @@ class SumTable(FormatPanel):
         table = sums.sum_table(task, [run for fmt in formats if (run := self.run_in(fmt.name))], current, width)
         self.caption(sums.sum_title(task))
         if run := self.run_in(current.name):
-            lines = [*table, Text(), *inset(sums.sum_explanation(task, run), width)]
+            lines = [*table, Text(), *inset(sums.sum_explanation(run), width)]
             return [*lines, Text(), *sums.stall_picture(run, width)] if len(lines) + _PICTURE_ROWS <= height else lines
         return [*table, Text(), *inset(f"{current.short} has no rounded sums; ↑↓ choose a float.", width, MUTED)]
 

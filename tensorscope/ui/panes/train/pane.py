@@ -92,11 +92,11 @@ class TrainPane(WorksheetPane):
         self.attempt(lambda: self._train(job, ticket), newest_of="train")
 
     def action_cancel(self) -> None:
-        if self._wanted:
-            self._wanted = None
-            self._show(self._run, "stopped · r runs again")
-        elif not (self.shared.engine.busy or self.shared.jobs.busy):
-            self.notify("Nothing is running. ctrl+q quits.", timeout=2)
+        self._wanted = None
+        self._show(self._run, "stopped · r runs again")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return bool(self._wanted) if action == "cancel" else super().check_action(action, parameters)
 
     def action_open(self) -> None:
         async def choose() -> None:
