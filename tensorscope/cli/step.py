@@ -64,6 +64,8 @@ def _fields(done: Run) -> dict[str, object]:
     assert measured is not None
     return {
         "model": done.job.model.name,
+        "resized": done.job.resized,
+        "precision": done.job.recipe.precision,
         "device": report.device,
         "fake": done.job.fake,
         "parameters": report.parameters,

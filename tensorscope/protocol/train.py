@@ -93,3 +93,5 @@ class Report:
 @dataclass(frozen=True)
 class Train(Request[Report]):
     job: Job
+    how_to_fake: str = "Use --fake"
+    """Starts the advice for a model that is too large."""

@@ -53,6 +53,12 @@ class Job:
     """A token file, perhaps followed by `:dtype` or `:name`."""
     fake: bool
     device: str
+    resized: bool
+    """Whether `dim` or `layers` has made a transformer something else than its name says."""
+
+    @property
+    def title(self) -> str:
+        return self.model.name + " (resized)" * self.resized
 
 
 def _read_model(text: str) -> Model | OwnModel:
@@ -127,4 +133,5 @@ def read_job(texts: Mapping[str, str]) -> Job:
         data=values["data"],
         fake=values["fake"] == "on",
         device=values["device"],
+        resized=isinstance(model, Transformer) and model != values["model"],
     )

@@ -6,7 +6,7 @@ from inspect import signature
 from tensorscope.core.bench.shapes import Preset, Shape, parse_shapes
 from tensorscope.core.errors import InputError
 from tensorscope.core.formats import find_format
-from tensorscope.core.names import pick_word
+from tensorscope.core.names import advice, clip, pick_word
 from tensorscope.core.quantities import parse_number
 
 FP8, AMD_FP8 = "float8_e4m3fn", "float8_e4m3fnuz"
@@ -112,7 +112,15 @@ class Plan:
 
 def parse_dtypes(text: str) -> tuple[str, ...]:
     words = text.replace(",", " ").split()
-    return tuple(dict.fromkeys(find_format(word).name for word in words if word.lower() != "auto"))
+    return tuple(dict.fromkeys(_dtype(word) for word in words if word.lower() != "auto"))
+
+
+def _dtype(word: str) -> str:
+    """A format that cannot be timed is let through, so that its row can say why."""
+    try:
+        return find_format(word).name
+    except InputError:
+        raise InputError(f"unknown dtype {clip(word)!r}; {advice(word, ['auto', *RATINGS.values()])}") from None
 
 
 def parse_seconds(text: str) -> float:

@@ -25,7 +25,6 @@ from tensorscope.protocol.train import Report, Train
 # Kernels and the allocator need room of their own.
 _USABLE_SHARE = 0.85
 _LARGEST_FAKE = 2**60
-_TRY_FAKE = "Use --fake (in the app: fake ‹on›) to count it without allocating anything"
 
 
 def train(request: Train, context: Context) -> Report:
@@ -36,8 +35,9 @@ def train(request: Train, context: Context) -> Report:
     internals.load_compiler()
     # From here on an interrupt is safe, and the pane may send one.
     context.progress(Report())
-    with using(device, out_of_memory=f"{job.model.name} ran out of memory on {device.torch}. {_TRY_FAKE}"):
-        _refuse_what_cannot_run(job, device)
+    advice = f"{request.how_to_fake} to count it on fake tensors, which take no memory."
+    with using(device, out_of_memory=f"{job.title} ran out of memory on {device.torch}. {advice}"):
+        _refuse_what_cannot_run(job, device, advice)
         return _run(job, device, context.progress)
 
 
@@ -60,17 +60,15 @@ def _task(job: Job, device: Device) -> Iterator[Task]:
             yield built_in(job, job.model, device.torch)
 
 
-def _refuse_what_cannot_run(job: Job, device: Device) -> None:
+def _refuse_what_cannot_run(job: Job, device: Device, advice: str) -> None:
     model = job.model
     if isinstance(model, Transformer) and not model.gpt2 and model.head_dim % 2:
         raise InputError(f"{model.name}: rotary positions need an even head_dim, not {model.head_dim}")
     peak = _rehearse(job) if isinstance(model, OwnModel) else step_memory(model, job.recipe).peak
     if peak > _LARGEST_FAKE:
-        raise InputError(f"{model.name} would need {size(peak)}, more than torch can count even with --fake")
+        raise InputError(f"{job.title} would need {size(peak)}, more than torch can count even on fake tensors")
     if not job.fake and peak > _USABLE_SHARE * (free := device.free_memory()):
-        raise InputError(
-            f"{model.name} needs about {size(peak)}, and {device.torch} has {size(free)} free. {_TRY_FAKE}"
-        )
+        raise InputError(f"{job.title} needs about {size(peak)}, and {device.torch} has {size(free)} free. {advice}")
 
 
 def _rehearse(job: Job) -> int:

@@ -1,4 +1,4 @@
-"""The line under the form: what a run would do, how far it is, or how it ended."""
+"""The line on the form's frame: what a run would do, how far it is, or how it ended."""
 
 from rich.text import Text
 
@@ -12,13 +12,17 @@ from tensorscope.render.styles import CAUTION, KEY, MUTED, STRONG
 from tensorscope.render.text import dotted
 
 
+def key_hint(key: str, does: str) -> Text:
+    return Text.assemble((key, KEY), (f" {does}", MUTED))
+
+
 def progress_line(update: BenchProgress | None, width: int) -> Text:
     """Without an update, the engine is still loading torch or finishing other work."""
     doing = "measuring memory" if update else "waiting for the engine"
     if update and (case := update.timing):
         doing = f"{len(update.run.rows) + 1} of {update.run.planned}: {case.shape} {case.series}"
     track = bar(update.fraction if update else 0, max(8, min(40, width - 56)))
-    return Text.assemble(track, " ", dotted([doing, Text.assemble(("^c", KEY), (" stops", MUTED))]))
+    return Text.assemble(track, " ", dotted([doing, key_hint("^c", "stops")]))
 
 
 def ready_line(plan: Plan, machine: Machine | None) -> Text:

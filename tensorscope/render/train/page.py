@@ -26,7 +26,7 @@ def train_page(run: Run, earlier: Run | None, view: str, width: int, height: int
     if view == "overview":
         return _overview(run, earlier, width, height)
     if view == "napkin" and (lines := napkin_lines(run, width)):
-        return [headline(run), *lines]
+        return [headline(run, width), *lines]
     if view == "memory" and report.measured:
         return timeline_lines(report.measured.timeline, width, height)
     if view == "modules" and report.measured:
@@ -37,7 +37,7 @@ def train_page(run: Run, earlier: Run | None, view: str, width: int, height: int
         return scale_lines(run, width, height)
     lacks_values = run.job.fake and view in ("loss", "scale")
     why = "Fake tensors have shapes but no values. Turn fake off to see this." if lacks_values else "Not measured yet."
-    return [headline(run), *paragraph(0, why, width, MUTED).lines]
+    return [headline(run, width), *paragraph(0, why, width, MUTED).lines]
 
 
 def _overview(run: Run, earlier: Run | None, width: int, height: int) -> list[Text]:

@@ -5,6 +5,7 @@ import math
 from rich.text import Text
 
 from tensorscope.core import units
+from tensorscope.core.accounting.models import Transformer
 from tensorscope.core.units import figures, percent, size
 from tensorscope.render.budget.memory import part_label
 from tensorscope.render.sheet import Entry, line, paragraph
@@ -17,9 +18,16 @@ _CLOSE = 0.05
 _NAPKIN = {"forward": "2", "backward": "4", "total": "6"}
 
 
-def headline(run: Run) -> Text:
-    facts = [f"N = {run.parameters:,} parameters", f"D = {run.tokens:,} {run.unit}"] * bool(run.parameters)
-    return dotted([plain(run.job.model.name, KEY), *facts, "fake" if run.job.fake else ""])
+def headline(run: Run, width: int) -> Text:
+    precision = run.job.recipe.precision
+    precision += " precision" * (precision in ("amp", "master"))
+
+    def with_unit(unit: str) -> Text:
+        sizes = [f"N = {run.parameters:,}{unit}", f"D = {run.tokens:,} {run.unit}"] * bool(run.parameters)
+        return dotted([plain(run.job.title, KEY), precision, "fake" * run.job.fake, *sizes])
+
+    whole = with_unit(" parameters")
+    return whole if whole.cell_len <= width else with_unit("")
 
 
 def _agreement(predicted: int | None, measured: int | None) -> tuple[str, str]:
@@ -111,7 +119,12 @@ def loss_summary(run: Run) -> Text:
 
 def table_entries(run: Run, earlier: Run | None, width: int) -> list[Entry]:
     heading = _row(run, "", "predicted", "measured", ("off by", ""), "")
-    entries = [line(0, headline(run)), line(1, (heading.plain, MUTED)), *_flops(run), *_memory(run, earlier)]
+    entries = [line(0, headline(run, width)), line(1, (heading.plain, MUTED)), *_flops(run), *_memory(run, earlier)]
+    # Budget shows these models too, often split over many GPUs.
+    if isinstance(run.shape, Transformer):
+        entries.append(
+            paragraph(1, "All on one device, with nothing split: ZeRO is not applied.", width, lead=" " * _LABEL)
+        )
     entries += _speed(run)
     if run.report.losses:
         entries.append(line(0 if run.report.diverged_at else 3, "loss".ljust(_LABEL), loss_summary(run)))

@@ -12,7 +12,7 @@ from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from tensorscope.core.names import pick_word
+from tensorscope.core.names import fold, pick_word
 from tensorscope.render.styles import CURSOR, MUTED
 from tensorscope.ui.widgets.canvas import Canvas
 
@@ -110,16 +110,17 @@ class TextField(Field):
 
 
 class ChoiceField(Field):
-    """One of a few words, changed with left, right, space or a click."""
+    """One of a few words, changed with left, right, space or a click, or by typing its start."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("left,h", "turn(-1)", show=False),
-        Binding("right,l,space", "turn(1)", show=False),
+        Binding("left", "turn(-1)", show=False),
+        Binding("right,space", "turn(1)", show=False),
     ]
 
     def __init__(self, key: str, label: str, choices: Sequence[str], value: str | None = None) -> None:
         self._choices = list(choices)
         self._value = value or choices[0]
+        self._typed = ""
         self._canvas = Canvas(self._line)
         self._canvas.can_focus = True
         super().__init__(key, label, self._canvas)
@@ -134,9 +135,32 @@ class ChoiceField(Field):
         self._value = pick_word(value, self._choices, self.key)
         self._canvas.redraw()
 
+    def check_consume_key(self, key: str, character: str | None) -> bool:
+        """As in a text field, no letter or digit reaches the keys of the pane or the app."""
+        return character is not None and character.isalnum()
+
+    def on_key(self, event: events.Key) -> None:
+        if event.character and self.check_consume_key(event.key, event.character):
+            event.stop()
+            self._type(fold(event.character))
+
     def action_turn(self, by: int) -> None:
-        self.value = self._choices[(self._choices.index(self._value) + by) % len(self._choices)]
-        self.post_message(self.Changed(self))
+        self._choose(self._choices[(self._choices.index(self._value) + by) % len(self._choices)], typed="")
+
+    def _type(self, character: str) -> None:
+        """A character goes on with the word so far if it can, or else takes the next choice that starts with it."""
+        after = self._choices.index(self._value) + 1
+        tries = [(self._typed + character, self._choices)] if self._typed else []
+        for start, choices in (*tries, (character, self._choices[after:] + self._choices[:after])):
+            if match := next((choice for choice in choices if fold(choice).startswith(start)), None):
+                self._choose(match, typed=start)
+                return
+
+    def _choose(self, choice: str, typed: str) -> None:
+        self._typed = typed
+        if choice != self._value:
+            self.value = choice
+            self.post_message(self.Changed(self))
 
     def on_click(self, event: events.Click) -> None:
         self.action_turn(-1 if event.screen_x <= self._canvas.region.x else 1)
@@ -145,6 +169,7 @@ class ChoiceField(Field):
         self._canvas.redraw()
 
     def on_descendant_blur(self) -> None:
+        self._typed = ""
         self._canvas.redraw()
 
     def _line(self, width: int, height: int) -> list[Text]:

@@ -6,16 +6,17 @@ from tensorscope.core.units import flop_rate
 
 
 def budget_handover(result: Result, run: Run, against: Gpu) -> tuple[dict[str, str], str]:
-    """Settings under which each of Budget's GPUs works at the row's rate, and what they mean."""
+    """Settings under which each of Budget's GPUs works at the row's rate, and a caution that fits two short lines."""
     gpu = run.gpu or against
     precision = "fp32" if result.case.rating == "fp32" else "master"
     mfu = result.flop_per_s / ((precision == "fp32" and gpu.peak("fp32")) or gpu.training_peak)
-    rate = f"{flop_rate(result.flop_per_s)} in {result.case.rating}"
     if mfu > 1:
-        caution = f"{rate} is above the peak that Budget works with, so the MFU is set to 100 %."
+        caution = "That row is above Budget's peak: MFU is 100 %."
     elif run.gpu:
-        caution = f"Each GPU now runs at {rate}, the rate of a lone matmul. A whole training step gets less."
+        caution = "A lone matmul's MFU: a whole step gets less."
     else:
-        device = "CPU" if run.machine.is_cpu else "device"
-        caution = f"Each GPU now runs at this {device}'s {rate}. That is not what a real {gpu.name} would take."
-    return {"mfu": f"{min(mfu, 1):.3g}", "gpu": gpu.name, "precision": precision, "tokens-per-second": ""}, caution
+        caution = (
+            f"As if each GPU ran at this {'CPU' if run.machine.is_cpu else 'device'}'s {flop_rate(result.flop_per_s)}."
+        )
+    speed = {"mfu": f"{100 * min(mfu, 1):.3g}%", "tokens-per-second": ""}
+    return speed | {"gpu": gpu.name, "precision": precision, "view": "overview"}, caution

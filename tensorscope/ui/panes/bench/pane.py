@@ -5,46 +5,45 @@ from functools import partial
 from typing import ClassVar
 
 from rich.text import Text
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.widgets import Input
 
+from tensorscope.core.accounting.options import FieldError
 from tensorscope.core.bench.plan import Plan
 from tensorscope.core.bench.results import Result, Run, find_row
 from tensorscope.core.errors import InputError
+from tensorscope.core.gpus import find_gpu
 from tensorscope.core.names import YES_OR_NO, pick, pick_word
 from tensorscope.core.textfiles import as_path
 from tensorscope.protocol.bench import BenchProgress, DescribeDevice, RunBench
 from tensorscope.protocol.bench_file import load_run, save_run
-from tensorscope.render.bench.status import finished_line, progress_line, ready_line
-from tensorscope.render.styles import BAD, MUTED
-from tensorscope.render.text import dotted, plain
-from tensorscope.ui.pane import OpenPane, Pane, Shared
+from tensorscope.render.bench.status import finished_line, key_hint, progress_line, ready_line
+from tensorscope.render.text import dotted
+from tensorscope.ui.pane import OpenPane, Shared
 from tensorscope.ui.panes.bench.board import VIEWS, Board
-from tensorscope.ui.panes.bench.form import HINTS, PlanForm
+from tensorscope.ui.panes.bench.form import OPTIONS, read_plan
 from tensorscope.ui.panes.bench.handover import budget_handover
-from tensorscope.ui.widgets.canvas import Canvas
 from tensorscope.ui.widgets.dialogs import ask_file_to_open, ask_file_to_save
 from tensorscope.ui.widgets.form import Field
+from tensorscope.ui.widgets.options import OptionForm
+from tensorscope.ui.widgets.worksheet import WorksheetPane
 
-_ONE_LINE_FORM, _SHORT = 118, 20
 _FAR = 10**9
+_IN_PROGRESS = "A run is in progress; ctrl+c stops it."
 _TIME_TO_DRAW = 0.05
 
 
-class BenchPane(Pane, can_focus=True):
+class BenchPane(WorksheetPane):
     HELP = (
         "Times real matmuls on the best device here. A product (m × k) @ (k × n) takes 2·m·k·n FLOPs, and FLOP/s is "
         "that over the median time; the spread is half the interquartile range. MFU is FLOP/s over a GPU's rated dense "
         "peak for the same dtype. Data sheets headline twice that, the sparse rating, which ordinary weights cannot "
         "use. On the roofline, a product left of the ridge waits for memory, and one right of it for arithmetic."
     )
-    SETTINGS = (*HINTS, "view", "load", "run", "row")
+    SETTINGS = (*(option.key for option in OPTIONS), "view", "load", "run", "row")
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("r,enter", "start", "run", tooltip="time the products of the plan"),
-        Binding("v", "view", "view", tooltip="next view: table, rates, roofline, reference"),
-        Binding("p", "preset", "preset", tooltip="next preset: square, lecture, transformer, odd"),
-        Binding("e", "edit", "edit", tooltip="edit the plan; tab moves on, enter runs, escape leaves"),
+        Binding("r", "submit", "run", tooltip="time the products of the plan"),
+        Binding("p", "preset", "preset", tooltip="next preset: square, lecture, transformer, odd", show=False),
+        Binding("ctrl+z", "earlier", "go back to the run before", show=False),
         Binding("b", "budget", "budget", tooltip="send the selected row's MFU to Budget"),
         Binding("ctrl+s", "save", "save", tooltip="save the results as JSON"),
         Binding("ctrl+o", "open", "open", tooltip="open saved results"),
@@ -54,37 +53,35 @@ class BenchPane(Pane, can_focus=True):
         Binding("pagedown", "page(1)", show=False),
         Binding("home", f"move({-_FAR})", show=False),
         Binding("end", f"move({_FAR})", show=False),
-        Binding("escape", "leave", show=False),
     ]
-    DEFAULT_CSS = "BenchPane > #status { height: 1; padding: 0 1; }"
 
     def __init__(self, shared: Shared) -> None:
-        super().__init__(shared)
-        self._form, self._board = PlanForm(), Board()
-        self._status = Canvas(self._status_line, id="status")
-        self._plan_fault = self._device_fault = ""
+        self._board = Board()
+        super().__init__(shared, OptionForm("The plan", OPTIONS, widths=(8, 6, 8)), self._board)
+        self._plan_fault: FieldError | None = None
+        self._device_fault: FieldError | None = None
         self._described: str | None = None
         """The device name that `board.machine`, or the device's fault, belongs to."""
         self._run_plan: Plan | None = None
+        self._runs: list[tuple[Run, Plan | None]] = []
+        """Every run that has rows, oldest first."""
         self._job: object | None = None
         """Stands for the run in progress, so that the late updates of a cancelled one can be told apart."""
         self._update: BenchProgress | None = None
         self._following = True
         self._had_rows = False
 
-    def compose(self) -> ComposeResult:
-        yield from (self._form, self._status, self._board)
-
     def enter(self) -> None:
-        if not self.has_focus_within:
-            self.focus()
+        super().enter()
         self._read_form()
 
     async def configure(self, settings: Mapping[str, str]) -> None:
         view = pick_word(settings.get("view", self._board.view), VIEWS, "view")
         start = pick(settings.get("run", "no"), YES_OR_NO, "value for run")
         loaded = load_run(as_path(settings["load"])) if "load" in settings else None
-        self._form.fill(settings)
+        texts = {key: text for key, text in settings.items() if key in self.form.fields}
+        read_plan(texts)
+        self.form.fill(texts)
         self._board.view = view
         self._read_form()
         if loaded:
@@ -100,24 +97,15 @@ class BenchPane(Pane, can_focus=True):
     def on_field_changed(self, message: Field.Changed) -> None:
         self._read_form()
 
-    def on_input_submitted(self, event: Input.Submitted) -> None:
-        self.action_start()
-
-    def on_descendant_focus(self) -> None:
-        self._status.redraw()
-
-    def on_descendant_blur(self) -> None:
-        self._status.redraw()
-
     def on_rows_moved(self) -> None:
         self._following = False
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "cancel":
             return self._job is not None
-        return bool(self._board.selected) if action in ("budget", "save") else True
+        return bool(self._board.selected) if action in ("budget", "save") else super().check_action(action, parameters)
 
-    def action_start(self) -> None:
+    def action_submit(self) -> None:
         self._start(None)
 
     def action_cancel(self) -> None:
@@ -125,20 +113,18 @@ class BenchPane(Pane, can_focus=True):
         self.workers.cancel_group(self, "run")
         self._end_job(None)
 
-    def action_view(self) -> None:
-        self._board.view = VIEWS[(VIEWS.index(self._board.view) + 1) % len(VIEWS)]
-        self._redraw()
+    def action_earlier(self) -> None:
+        """After the oldest comes the newest again, so that no run is ever lost."""
+        if self._job is not None:
+            self.notify(_IN_PROGRESS, timeout=2)
+        elif len(self._runs) < 2:
+            self.notify("There is no other run.", timeout=2)
+        else:
+            self._following = True
+            self._show(*self._runs[self._place() - 1])
 
     def action_preset(self) -> None:
-        self._form.next_preset()
-        self._read_form()
-
-    def action_edit(self) -> None:
-        self._form.display = True
-        self.screen.set_focus(self._form.fields["shape"].editor)
-
-    def action_leave(self) -> None:
-        self.focus()
+        self.form.take_example("shape", 1)
 
     def action_move(self, by: int) -> None:
         self._board.rows.action_move(by)
@@ -153,7 +139,7 @@ class BenchPane(Pane, can_focus=True):
             return
         settings, caution = budget_handover(row, run, self._board.against)
         self.post_message(OpenPane("budget", settings))
-        self.notify(caution, timeout=10)
+        self.notify(caution)
 
     def action_save(self) -> None:
         async def save() -> None:
@@ -175,13 +161,13 @@ class BenchPane(Pane, can_focus=True):
 
     def _read_form(self) -> None:
         board = self._board
-        board.against = self._form.against
+        board.against = find_gpu(self.form.texts["against"])
         try:
-            board.plan, self._plan_fault = self._form.plan(), ""
-        except InputError as error:
-            board.plan, self._plan_fault = None, str(error)
+            board.plan, self._plan_fault = read_plan(self.form.texts), None
+        except FieldError as error:
+            board.plan, self._plan_fault = None, error
         if board.plan and board.plan.device != self._described:
-            board.machine, self._described, self._device_fault = None, None, ""
+            board.machine, self._described, self._device_fault = None, None, None
             self.attempt(partial(self._describe, board.plan.device), newest_of="describe")
         self._redraw()
 
@@ -189,19 +175,19 @@ class BenchPane(Pane, can_focus=True):
         try:
             self._board.machine = await self.shared.jobs.ask(DescribeDevice(device))
         except InputError as error:
-            self._device_fault = str(error)
+            self._device_fault = FieldError(str(error), "device")
         self._described = device
         self._redraw()
 
     def _start(self, row: str | None) -> None:
         self._read_form()
         if self._job is not None:
-            self.notify("A run is in progress; ctrl+c stops it.", timeout=2)
+            self.notify(_IN_PROGRESS, timeout=2)
         elif self._board.plan:
-            self.focus()
+            self.action_answers()
             self._job, self._update, self._following = object(), None, True
             self.attempt(partial(self._measure, self._board.plan, self._job, row), newest_of="run")
-            self._status.redraw()
+            self.form.report(self._status())
 
     async def _measure(self, plan: Plan, job: object, row: str | None) -> None:
         def note(update: BenchProgress) -> None:
@@ -221,17 +207,28 @@ class BenchPane(Pane, can_focus=True):
             self._redraw(find_row(self._board.run, row))
 
     def _end_job(self, run: Run | None) -> None:
-        """A run that was cut short keeps the rows of its last update."""
-        self._board.run = run or (self._update.run if self._update else self._board.run)
+        """A run that was cut short keeps the rows of its last update. One without rows replaces nothing."""
+        run = run or (self._update.run if self._update else None)
         self._job = None
-        self._redraw(self._fastest_index())
+        if run and run.rows:
+            self._runs.append((run, self._run_plan))
+        self._show(*self._runs[-1] if self._runs else (None, None))
 
     def _show_recorded(self, run: Run) -> None:
         if self._job is not None:
             self.shared.jobs.interrupt()
             self.action_cancel()
-        self._board.run, self._run_plan, self._following = run, self._board.plan, True
+        self._runs.append((run, self._board.plan))
+        self._following = True
+        self._show(*self._runs[-1])
+
+    def _show(self, run: Run | None, plan: Plan | None) -> None:
+        self._board.run, self._run_plan = run, plan
         self._redraw(self._fastest_index())
+
+    def _place(self) -> int:
+        """Of the run on show, among all."""
+        return [run is self._board.run for run, _ in self._runs].index(True)
 
     def _fastest_index(self) -> int | None:
         """None leaves the selection where the user has put it."""
@@ -239,26 +236,26 @@ class BenchPane(Pane, can_focus=True):
         return run.rows.index(run.fastest) if run and run.fastest and self._following else None
 
     def _redraw(self, index: int | None = None) -> None:
-        self._form.set_class(self.size.width >= _ONE_LINE_FORM, "wide")
-        self._form.display = self._board.view == "table" or self.size.height >= _SHORT or self._form.has_focus_within
-        self._form.fields["device"].mark(bool(self._device_fault))
+        self.form.complain(self._plan_fault or self._device_fault)
+        self.form.report(self._status())
         self._board.redraw(index)
-        self._status.redraw()
         if bool(self._board.selected) != self._had_rows:
             self._had_rows = not self._had_rows
             self.refresh_bindings()
 
-    def _status_line(self, width: int, height: int) -> list[Text]:
+    def _status(self) -> Text:
         board = self._board
         if self._job is not None:
-            return [progress_line(self._update, width)]
-        if fault := self._plan_fault or self._device_fault:
-            return [plain(fault, BAD)]
-        if hint := self._form.hint:
-            return [Text(hint, MUTED)]
+            return progress_line(self._update, self.size.width - len("╰─  ─╯"))
         if board.run and board.plan == self._run_plan:
-            return [finished_line(board.run)]
+            others = (
+                dotted([f"Run {self._place() + 1} of {len(self._runs)}", key_hint("^z", "back")])
+                if self._runs[1:]
+                else ""
+            )
+            return dotted([others, finished_line(board.run)])
         lead = "Nothing has run yet"
         if board.run:
             lead = "Below is a recorded run" if board.run.recorded else "Below is an earlier plan's run"
-        return [dotted([lead, ready_line(board.plan, board.machine)])] if board.plan else []
+        preset = "" if board.run else key_hint("p", "next preset")
+        return dotted([lead, ready_line(board.plan, board.machine), preset]) if board.plan else Text()

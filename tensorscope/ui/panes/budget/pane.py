@@ -13,8 +13,8 @@ from tensorscope.render.budget.page import VIEWS, budget_page
 from tensorscope.ui.pane import OpenPane, Shared
 from tensorscope.ui.widgets.dialogs import ask_file_to_open
 from tensorscope.ui.widgets.form import Field
-from tensorscope.ui.widgets.options import OptionForm, Views
-from tensorscope.ui.widgets.worksheet import WorksheetPane
+from tensorscope.ui.widgets.options import OptionForm
+from tensorscope.ui.widgets.worksheet import Pages, WorksheetPane
 
 _SHARED_WITH_TRAIN = ("model", "optimizer", "precision", "attention", "checkpointing")
 
@@ -22,9 +22,9 @@ _SHARED_WITH_TRAIN = ("model", "optimizer", "precision", "attention", "checkpoin
 class BudgetPane(WorksheetPane):
     HELP = (
         "What a training run will cost, with the working beside each answer. Up, down and tab move between fields; "
-        "left and right change a ‹choice›; escape leaves a field, so that letter keys work. The model is a parameter "
-        "count, a preset or a Hugging Face config.json: exact FLOPs and activations need one of the last two. "
-        "A measured tokens/s takes the place of the MFU. GB is 10⁹ bytes, and GiB is 2³⁰."
+        "left, right or typing change a ‹choice›; escape leaves the form, so that letter keys work. The model is a "
+        "parameter count, a preset or a Hugging Face config.json: exact FLOPs and activations need one of the last "
+        "two. A measured tokens/s takes the place of the MFU. GB is 10⁹ bytes, and GiB is 2³⁰."
     )
     DEFAULT_CSS = "BudgetPane .overruled > LineInput { color: $text-muted; text-style: strike; }"
     SETTINGS = (*(option.key for option in OPTIONS), "params", "view")
@@ -34,7 +34,8 @@ class BudgetPane(WorksheetPane):
     ]
 
     def __init__(self, shared: Shared) -> None:
-        super().__init__(shared, OptionForm("The run", OPTIONS, widths=(23, 21, 21, 18)), Views(VIEWS, self._page))
+        self._pages = Pages(VIEWS, self._page)
+        super().__init__(shared, OptionForm("The run", OPTIONS, widths=(23, 21, 21, 18)), self._pages)
         self._budget = work_out(read_plan({}))
 
     def on_mount(self) -> None:
@@ -47,7 +48,7 @@ class BudgetPane(WorksheetPane):
             texts["model"] = settings["params"]
         if "mfu" in texts:
             texts.setdefault(RATE, "")
-        self.views.show(settings.get("view"))
+        self.views.show(settings.get("view", self.views.view))
         self.form.fill(texts)
         if error := self._update():
             raise error
@@ -56,9 +57,6 @@ class BudgetPane(WorksheetPane):
         if event.field.key == "mfu":
             self.form.fill({RATE: ""})
         self._update()
-
-    def on_input_submitted(self) -> None:
-        self.action_answers()
 
     def action_open(self) -> None:
         async def choose() -> None:
@@ -75,7 +73,7 @@ class BudgetPane(WorksheetPane):
             return
         shape = {"batch": str(plan.recipe.batch), "seq": str(plan.recipe.seq), "dim": "", "layers": "", "data": ""}
         same = {key: texts[key] for key in _SHARED_WITH_TRAIN}
-        self.post_message(OpenPane("train", same | shape | {"fake": "on", "run": "on"}))
+        self.post_message(OpenPane("train", same | shape | {"fake": "on", "run": "on", "view": "overview"}))
 
     def _update(self) -> FieldError | None:
         error = None
@@ -88,7 +86,7 @@ class BudgetPane(WorksheetPane):
         self.form.suggest({"batch": str(shape[0]), "seq": str(shape[1]), RATE: "–", "price": "–"})
         self.form.fields["mfu"].set_class(plan.tokens_per_second is not None, "overruled")
         self.form.complain(error)
-        self.views.show(status="the last good answer" if error else "")
+        self._pages.report("the last good answer" if error else "")
         return error
 
     def _page(self, view: str, width: int, height: int) -> list[Text]:

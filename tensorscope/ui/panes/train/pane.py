@@ -18,10 +18,11 @@ from tensorscope.render.train.run import Run
 from tensorscope.ui.pane import Shared
 from tensorscope.ui.widgets.dialogs import ask_file_to_open
 from tensorscope.ui.widgets.form import ChoiceField, Field
-from tensorscope.ui.widgets.options import OptionForm, Views
-from tensorscope.ui.widgets.worksheet import WorksheetPane
+from tensorscope.ui.widgets.options import OptionForm
+from tensorscope.ui.widgets.worksheet import Pages, WorksheetPane
 
 _RUN = switch("run", "", "")
+_STOPPED = "stopped · enter runs again"
 _QUICK_FLOPS, _QUICK_BYTES = 1e10, 1e9
 
 
@@ -29,18 +30,19 @@ class TrainPane(WorksheetPane):
     HELP = (
         "Real training steps, with the formulas of Budget beside what torch really did. N is the parameters, and D "
         "the tokens in one step. The prediction follows every key; enter or r measures, and a small model runs "
-        "again by itself when a ‹choice› changes. Fake tensors have no data, so they can count a model of any size. "
+        "again by itself when a ‹choice› changes. f counts on fake tensors, which have no data, so any size fits. "
         "Your own model is file.py:function, where the function returns (module, inputs). ctrl+c stops a run."
     )
     SETTINGS = (*(option.key for option in OPTIONS), "view", "run")
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("r", "run", "run", tooltip="run the steps, and measure one"),
-        Binding("enter", "run", show=False),
+        Binding("r", "submit", "run", tooltip="run the steps, and measure one"),
+        Binding("f", "fake", "fake", tooltip="count the step on fake tensors, or go back to real ones"),
         Binding("ctrl+o", "open", "open model", tooltip="open a config.json or a file.py:function"),
     ]
 
     def __init__(self, shared: Shared) -> None:
-        super().__init__(shared, OptionForm("The step", OPTIONS, widths=(24, 14, 23, 21)), Views(VIEWS, self._page))
+        self._pages = Pages(VIEWS, self._page)
+        super().__init__(shared, OptionForm("The step", OPTIONS, widths=(24, 14, 23, 21)), self._pages)
         self._run = Run(read_job({}))
         self._earlier: Run | None = None
         self._failure = ""
@@ -58,32 +60,40 @@ class TrainPane(WorksheetPane):
     async def _open(self) -> None:
         if not self._opened:
             self._opened = True
-            self._read_form()
-            self.action_run()
+            if not self._read_form():
+                self._start()
 
     async def configure(self, settings: Mapping[str, str]) -> None:
         self._opened = True
         asked = _RUN.read(settings["run"]) == "on" if "run" in settings else None
-        self.views.show(settings.get("view"))
+        self.views.show(settings.get("view", self.views.view))
         self.form.fill({key: text for key, text in settings.items() if key not in ("view", "run")})
         error = self._read_form()
         self._earlier = None
         if error:
             raise error
         if asked or (asked is None and self._is_quick() and not (self._wanted or self._run.report.measured)):
-            self.action_run()
+            self._start()
+
+    def current_settings(self) -> Mapping[str, str]:
+        return {**super().current_settings(), "run": "off"}
 
     def on_field_changed(self, event: Field.Changed) -> None:
         if not self._read_form() and isinstance(event.field, ChoiceField) and self._is_quick():
-            self.action_run()
+            self._start()
 
-    def on_input_submitted(self) -> None:
-        self.action_run()
-
-    def action_run(self) -> None:
+    def action_submit(self) -> None:
         # A config.json may have changed on disk.
-        if self._read_form():
-            return
+        if not self._read_form():
+            self.action_answers()
+            self._start()
+
+    def action_fake(self) -> None:
+        self.form.fill({"fake": "off" if self.form.texts["fake"] == "on" else "on"})
+        if not self._read_form() and (self._run.job.fake or self._is_quick()):
+            self._start()
+
+    def _start(self) -> None:
         self._abandon()
         self._wanted = ticket = object()
         self._failure = ""
@@ -93,7 +103,7 @@ class TrainPane(WorksheetPane):
 
     def action_cancel(self) -> None:
         self._wanted = None
-        self._show(self._run, "stopped · r runs again")
+        self._show(self._run, _STOPPED)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return bool(self._wanted) if action == "cancel" else super().check_action(action, parameters)
@@ -117,11 +127,11 @@ class TrainPane(WorksheetPane):
 
         run, status, failure = None, "", ""
         try:
-            run = Run(job, await self.shared.jobs.ask(Train(job), progress))
+            run = Run(job, await self.shared.jobs.ask(Train(job, how_to_fake="Press f"), progress))
         except Interrupted:
-            status = "stopped · r runs again"
+            status = _STOPPED
         except TensorscopeError as error:
-            status, failure = "r runs again", str(error)
+            status, failure = "enter runs again", str(error)
         if self._wanted is ticket:
             self._wanted, self._failure = None, failure
             self._show(run or self._run, status)
@@ -158,7 +168,7 @@ class TrainPane(WorksheetPane):
 
     def _show(self, run: Run, status: str) -> None:
         self._run = run
-        self.views.show(status=status)
+        self._pages.report(status)
 
     def _page(self, view: str, width: int, height: int) -> list[Text]:
         if not self._failure:
