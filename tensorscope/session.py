@@ -63,6 +63,8 @@ class Session:
         self.device = ""
         """Empty until the engine has answered once."""
         self.replaying = False
+        self.unsaved = False
+        """Whether the user has typed a step since the last save."""
         self.listeners: list[Callable[[], None]] = []
         self.ask_consent: AskConsent = without_asking
         """Asked before steps that were slow or touched files run again."""

@@ -33,6 +33,12 @@ def pytest_runtest_setup(item):
             pytest.skip("no GPU")
 
 
+@pytest.fixture(autouse=True)
+def state_folder(tmp_path_factory, monkeypatch):
+    """Unsaved steps must not land in the home folder of whoever runs the tests."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
+
+
 @pytest.fixture
 def assert_snapshot(request):
     """Compare text or SVG with the file of that name in tests/snapshots."""

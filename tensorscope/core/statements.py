@@ -39,6 +39,22 @@ def _could_go_on(code: str) -> bool:
         return False
 
 
+def indent_after(line: str) -> int:
+    ends_block = re.match(r"\s*(return|raise|pass|break|continue)\b", line) and not _could_go_on(line.strip())
+    by = 4 if line.rstrip().endswith(":") else -4 if ends_block else 0
+    return max(0, len(line) - len(line.lstrip()) + by)
+
+
+def with_clause_aligned(code: str) -> str:
+    """An `else:` or the like that was typed at the depth of the body above it moves out to its own statement."""
+    above, _, last = code.rpartition("\n")
+    if re.match(r" +(else|elif|except|finally)\b", last):
+        for indent in range(len(last) - len(last.lstrip()), -1, -1):
+            if parse(moved := f"{above}\n{' ' * indent}{last.lstrip()}") or _could_go_on(moved):
+                return moved
+    return code
+
+
 def tidy_paste(text: str) -> str:
     """Code as copied from an editor or from a console, without its margin or prompts."""
     text = textwrap.dedent(text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")).strip("\n")

@@ -18,6 +18,7 @@ from tensorscope.engine.aten import tensors_in
 from tensorscope.protocol.tensor import Fix, StepError
 
 Describe = Callable[[Sequence[Blocker]], str]
+OTHER_ORDER = "but reorders the elements"
 _MATMULS = {"matmul", "mm", "bmm", "mv", "dot", "__matmul__"}
 _WRITES = {"copy_", "add_", "sub_", "mul_", "div_", "__iadd__", "__isub__", "__imul__", "__itruediv__"}
 _BROADCAST_MESSAGES = ("must match the size", "broadcast", "must match the existing size")
@@ -87,10 +88,10 @@ def _reshaping(
     blocking = blockers(layout, shape)
     if not blocking:
         return found
-    name, sizes_text, nbytes = _receiver(error), ", ".join(map(str, rest)), layout.numel * tensor.itemsize
+    name, sizes_text, nbytes = receiver_of(error), ", ".join(map(str, rest)), layout.numel * tensor.itemsize
     fixes = [Fix(f"{name}.reshape({sizes_text})", nbytes), Fix(f"{name}.contiguous().view({sizes_text})", nbytes)]
     if order := storage_order(layout, shape):
-        fixes.append(Fix(f"{name}.permute{order}.view({sizes_text})", 0, "in another order"))
+        fixes.append(Fix(f"{name}.permute{order}.view({sizes_text})", 0, OTHER_ORDER))
     return replace(
         found,
         explanation=describe(blocking),
@@ -100,7 +101,12 @@ def _reshaping(
 
 
 def storage_order(layout: Layout, shape: Sequence[int]) -> tuple[int, ...] | None:
-    """The permutation that walks the storage forwards, if `shape` is a view of that."""
+    """The permutation that walks the storage forwards, if `shape` is flat and a view of that.
+
+    Any other shape would come out with its dims mixed up, as heads with tokens, and nothing would fail.
+    """
+    if sum(size != 1 for size in shape) > 1:
+        return None
     order = tuple(sorted(range(layout.rank), key=lambda dim: -layout.stride[dim]))
     walked = Layout(tuple(layout.shape[dim] for dim in order), tuple(layout.stride[dim] for dim in order))
     return None if blockers(walked, shape) else order
@@ -133,7 +139,7 @@ def _why_no_reinterpreting(layout: Layout, old: int, new: int) -> str:
     return f"{change}: its size ({layout.shape[-1]}), the offset and the other strides must all divide by {new // old}."
 
 
-def _receiver(error: BaseException) -> str:
+def receiver_of(error: BaseException) -> str:
     """The user's own words for the tensor whose `view` failed."""
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if frame.lineno and frame.lineno == frame.end_lineno:

@@ -27,7 +27,9 @@ def app_on_this_terminal() -> Iterator[socket.socket]:
     with theirs:
         # Textual draws on stderr, which the caller may have sent to a log.
         command = python_running("tensorscope.launch.guest", theirs.fileno(), host)
-        app = subprocess.Popen(command, pass_fds=[theirs.fileno()], stderr=1)
+        # Readline, which pdb loads, exports the window's size; the app would then never follow a resize.
+        environment = {name: value for name, value in os.environ.items() if name not in ("LINES", "COLUMNS")}
+        app = subprocess.Popen(command, pass_fds=[theirs.fileno()], stderr=1, env=environment)
     try:
         with ours:
             yield ours

@@ -4,13 +4,13 @@ import gc
 import os
 import signal
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 
 from tensorscope.core import script
-from tensorscope.core.textfiles import write_text
+from tensorscope.core.errors import InputError
+from tensorscope.core.textfiles import as_path, write_text
 from tensorscope.launch.client import EngineClient
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
@@ -30,6 +30,7 @@ def run_in_terminal(startup: Startup, engine: Engine) -> int:
     def hang_up(number: int, frame: FrameType | None) -> None:
         # There is no terminal left to restore, and writing to it can block.
         try:
+            _keep_unsaved_steps(app)
             app.shared.close()
         finally:
             os._exit(128 + number)
@@ -43,9 +44,20 @@ def run_in_terminal(startup: Startup, engine: Engine) -> int:
     app.run(auto_pilot=collect_again)
     if app.failure:
         raise app.failure
-    if app.return_code and (entries := app.shared.session.entries()):
-        descriptor, path = tempfile.mkstemp(".py", "tensorscope-steps-")
-        os.close(descriptor)
-        write_text(Path(path), script.dump(entries))
-        print(f"tensorscope: the app failed. Your steps are saved in {path}", file=sys.stderr)
+    if path := _keep_unsaved_steps(app):
+        print(f"tensorscope: your unsaved steps are in {path}", file=sys.stderr)
     return app.return_code or 0
+
+
+def _keep_unsaved_steps(app: TensorscopeApp) -> Path | None:
+    """A lesson's steps are not the user's own."""
+    session = app.shared.session
+    if not session.unsaved or session.preparation or not (entries := session.entries()):
+        return None
+    folder = Path(os.environ.get("XDG_STATE_HOME") or as_path("~/.local/state")) / "tensorscope"
+    try:
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        write_text(folder / "last-steps.py", script.dump(entries))
+    except (OSError, InputError):
+        return None
+    return folder / "last-steps.py"

@@ -99,10 +99,12 @@ class Step:
     code: str
     effect: Effect
     name: str | None = None
-    """The variable that holds the result, or the first in a file that was opened."""
+    """The variable that holds the result, the one whose view failed, or the first in a file that was opened."""
     tensor: TensorFacts | None = None
     stages: tuple[Stage, ...] = ()
     stages_left_out: int = 0
+    operand: int | None = None
+    """After a failed view: the stage that is the tensor it was called on."""
     allocated: int = 0
     copied: int = 0
     flops: int = 0
@@ -120,6 +122,10 @@ class Step:
     """False when it was cut short or never ran, so that running it again would not repeat what happened."""
     listing: Listing | None = None
     origin: tuple[int, ...] | None = None
+
+    @property
+    def has_picture(self) -> bool:
+        return self.tensor is not None or self.operand is not None
 
 
 @dataclass(frozen=True)

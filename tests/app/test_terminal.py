@@ -67,7 +67,7 @@ def test_no_process_outlives_the_app(number):
 
 def test_a_terminal_without_unicode_gets_ascii():
     with Terminal(APP, PYTHONIOENCODING="ascii", NO_COLOR="1", TERM="xterm", COLORTERM="") as app:
-        app.expect("y[0, 0] > 0 + 0x1")
+        app.expect("y[0, 0]-->0 + 0*1")
         app.send("\x10")
         app.drain(0.5)
         assert app.output.isascii()
@@ -100,3 +100,23 @@ def test_explore_from_a_script_and_from_pdb(tmp_path, stop):
             app.send('print("back", weight.sum().item(), state() == before)\rcontinue\r')
         assert app.wait() == 0
         assert b"back 115.0 True" in app.output
+
+
+@pytest.mark.parametrize("hang_up", [False, True])
+def test_unsaved_steps_outlive_the_app(tmp_path, hang_up):
+    with Terminal(APP, XDG_STATE_HOME=str(tmp_path)) as app:
+        app.expect("y reads")
+        app.send("kept = y[1:]\r")
+        app.expect("kept reads")
+        app.child.kill(signal.SIGHUP) if hang_up else app.send(CTRL_Q)
+        app.wait()
+        assert hang_up or b"last-steps.py" in app.output
+    assert (tmp_path / "tensorscope/last-steps.py").read_text().endswith("kept = y[1:]\n")
+
+
+def test_explore_follows_a_resize_after_readline_has_exported_the_size():
+    program = "import torch, tensorscope; tensorscope.explore(x=torch.eye(3))"
+    with Terminal([sys.executable, "-c", program], COLUMNS="100", LINES="30") as app:
+        app.expect("Storage S1")
+        app.child.setwinsize(10, 40)
+        assert app.expect("40×10")

@@ -8,8 +8,9 @@ import pytest
 import torch
 
 from tensorscope.core.errors import InputError
+from tensorscope.engine.tensor.listing import page
 from tensorscope.engine.tensor.workspace import Workspace
-from tensorscope.protocol.tensor import AllowWrites
+from tensorscope.protocol.tensor import AllowWrites, ListVariables
 from tensorscope.session import Session
 from tests.harness import InlineEngine, synchronous
 from tests.tensor.test_session import enter
@@ -81,3 +82,25 @@ x, before = torch.eye(3), state()
 assert state() == before
 """
     subprocess.run([sys.executable, "-c", program, tmp_path / "w.pt"], check=True)
+
+
+@pytest.mark.parametrize("code", ["torch.autograd.grad(loss, w)", "loss.backward()", "torch.autograd.backward([loss])"])
+def test_the_caller_can_still_run_its_backward_pass(code):
+    w = torch.ones(3, requires_grad=True)
+    loss = (w * w).sum()
+    workspace = Workspace({"w": w, "loss": loss})
+    workspace.allow_writes("backward" in code)
+    assert workspace.run(code, 1).error is None
+    assert torch.autograd.grad(loss, w)[0].tolist() == [2, 2, 2]
+
+
+def test_a_refusal_names_the_tensor(program):
+    assert "model.1.num_batches_tracked" in Workspace(program).run("model(x)", 1).error.message
+
+
+def test_an_optimizer_does_not_hide_the_real_aliases(program):
+    def listed(variables, matching):
+        return [row.name for row in page(Workspace(variables), ListVariables(matching)).rows.values()]
+
+    assert listed(program | {"row": program["x"][0]}, "shared") == ["x", "row"]
+    assert "optimizer.params.0" in listed({"optimizer": program["optimizer"]}, "")

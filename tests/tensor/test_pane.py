@@ -164,3 +164,40 @@ async def test_a_file_opens_on_its_first_tensor_with_layers_in_order(tmp_path):
         await ui.press("ctrl+o", str(tmp_path / "model.safetensors"), "enter")
         assert "h.0.w · float32" in ui.text
         assert ui.text.index("h.2.w") < ui.text.index("h.10.w")
+
+
+@synchronous
+async def test_a_script_opens_on_the_failure_that_caused_the_rest():
+    async with running(code=("x = torch.ones(3, 4)", "z = x.t().view(-1)", "w = z * 2", "print(w)")) as ui:
+        assert "▸ 2  z = " in ui.text and "step 2: x.t() · float32 (4, 3)" in ui.text
+
+
+@synchronous
+async def test_else_finds_its_own_depth_and_answers_stay_in_sight():
+    async with running() as ui:
+        for line in (
+            "def f(n):",
+            "if n:",
+            "return 'some'",
+            "else:",
+            "for _ in ():",
+            "n = 1",
+            "else:",
+            "return 'no'",
+            "",
+        ):
+            await ui.press(*[line] * bool(line), "enter")
+        await ui.press("f(0)", "enter", "f(1)", "enter")
+        assert "→ 'no'" in ui.text and "'some'" in ui.text
+
+
+@synchronous
+async def test_a_second_file_says_what_it_replaced(tmp_path):
+    torch.save({"model": {"fc.weight": torch.ones(2, 2), "fc.bias": torch.ones(2)}}, path := tmp_path / "a.pt")
+    async with running(file=str(path)) as ui:
+        await ui.press("ctrl+o", str(path), "enter")
+        assert "This replaced model." in ui.text
+        await ui.press("nn.ModuleDict({'fc': nn.Linear(2, 2)}).load_state_dict(model)", "enter")
+        assert "All keys matched" in ui.text
+        await ui.press("len(model), model['fc.bias'] is model.fc.bias, 'fc.nothing' in model", "enter")
+        assert "(2, True, False)" in ui.text

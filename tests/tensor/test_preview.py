@@ -106,3 +106,11 @@ def test_completion(prompt):
     assert prompt.ask(Complete("torch.nn.functional.scaled_dot")) == ("scaled_dot_product_attention",)
     assert prompt.ask(Complete("rearr")) == ("rearrange",)
     assert prompt.ask(Complete("nothing.a")) == ()
+
+
+def test_completion_follows_indices(prompt):
+    prompt.run("net = nn.Sequential(nn.ReLU(), nn.Linear(2, 2))", "parts = {'a': [net]}")
+    for typed in ("net[1].wei", "net[-1].wei", "f(parts['a'][0][1].wei"):
+        assert prompt.ask(Complete(typed)) == ("weight",)
+    for typed in ("x[0].contig", "x[:, 1].contig", "x[0].t().contig"):
+        assert prompt.ask(Complete(typed)) == ("contiguous",)

@@ -229,3 +229,50 @@ def test_touching_files_is_noticed_but_importing_is_not(prompt, tmp_path):
     assert prompt.run(f"open({str(tmp_path / 'log')!r}, 'w').close()").touched_files
     assert prompt.run(f"torch.save(x, {str(tmp_path / 'x.pt')!r})").touched_files
     assert not prompt.run("import colorsys").touched_files
+
+
+def test_only_a_flat_view_is_offered_in_storage_order(prompt):
+    """With more dims it would have the right shape, and mix heads with tokens."""
+    assert [fix.bytes for fix in prompt.run("y.view(12)").error.fixes] == [48, 48, 0]
+    merged = prompt.run("heads = torch.ones(2, 4, 6, 8)", "heads.transpose(1, 2).view(2, 6, 32)")
+    assert all(fix.bytes for fix in merged.error.fixes)
+
+
+def test_a_failed_view_keeps_the_tensor_that_it_was_called_on(prompt):
+    step = prompt.run("(x + 1).t().view(-1)")
+    portrait = prompt.portrait(step=prompt.count, stage=step.operand)
+    assert (portrait.name, portrait.facts.layout.stride, step.name) == ("(x + 1).t()", (1, 4), None)
+    assert [cell.value for cell in prompt.cells(step=prompt.count, stage=step.operand)][:3] == [1, 5, 9]
+    assert prompt.run("y.view(-1)").name == "y"
+
+
+def test_an_error_in_the_users_file_names_its_line(prompt, tmp_path, monkeypatch):
+    (tmp_path / "their_layers.py").write_text("import torch\ndef run(x):\n    return torch.nn.Linear(9, 9)(x)\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert prompt.run("import their_layers", "their_layers.run(x)").error.where.startswith("their_layers.py, line 3:")
+
+
+def test_a_listed_name_that_is_not_python_is_spelled_out(prompt):
+    prompt.run("net = nn.Sequential(nn.Linear(2, 2))", "many = [x]")
+    assert "net[0].weight" in prompt.run("w = net.0.weight").error.explanation
+    assert "many[0].shape" in prompt.run("many.0.shape").error.explanation
+
+
+def test_meta_tensors_cost_bytes_only_as_the_result(prompt):
+    assert prompt.run("m = nn.Linear(64, 64, device='meta')").allocated == 0
+    assert prompt.run("m.weight.t().contiguous()").allocated == 64 * 64 * 4
+
+
+def test_the_values_of_a_sparse_tensor_are_a_view(prompt):
+    assert prompt.run("s = torch.eye(3).to_sparse()", "s.values()").effect == "view"
+    assert prompt.run("torch.eye(3).to_sparse().values()").effect == "new"
+
+
+def test_an_array_whose_tensor_moved_is_not_read(prompt):
+    prompt.run("t = torch.arange(4.)", "lent = t.numpy()", "t.share_memory_()")
+    facts = prompt.portrait("lent").facts
+    assert facts.layout is None and "moved" in facts.note
+
+
+def test_a_progress_bar_leaves_its_last_state(prompt):
+    assert prompt.run(r"print('\r0 %\r100 %\r\ndone')").output == "100 %\ndone"

@@ -25,6 +25,8 @@ class Changes:
     regions: list[Specimen] = field(default_factory=list)
     """What was written to memory too large to compare."""
     first_added: str | None = None
+    rebound: list[str] = field(default_factory=list)
+    """Top-level names that held tensors, and now hold others."""
 
     def written(self, specimen: Specimen, slots: Ints) -> NDArray[np.bool_]:
         mask = self.masks.get(specimen.memory) if specimen.memory else None
@@ -64,6 +66,8 @@ class Before:
         changes.variables = [old for old in self._variables if self._differs(old, now.get(old.name), changes)]
         known = {(old.name, old.identity) for old in self._variables}
         changes.first_added = next((new.name for new in now if (new.name, new.identity) not in known), None)
+        gone = (old for old in self._variables if (kept := now.get(old.name)) is None or kept.identity != old.identity)
+        changes.rebound = list(dict.fromkeys(old.root for old in gone))
         return changes
 
     def _differs(self, old: Variable, new: Variable | None, changes: Changes) -> bool:

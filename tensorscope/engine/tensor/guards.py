@@ -10,10 +10,11 @@ import torch
 from tensorscope.engine import internals
 from tensorscope.engine.aten import facts, tensors_in, written
 from tensorscope.engine.internals import Op
-from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, Memories
+from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, Memories, Memory
 from tensorscope.engine.tensor.pure import MOST_ELEMENTS, NotPure, TooLarge
 from tensorscope.engine.tensor.recorder import Guard
 from tensorscope.engine.tensor.specimen import examine
+from tensorscope.engine.tensor.variables import Variables
 
 _MOST_FLOPS = 1 << 29
 # These change a tensor, or hand out its memory, where the dispatcher cannot see it.
@@ -21,16 +22,21 @@ _UNSEEN_WRITES = {
     "__set__", "__delete__", "__array__", "__dlpack__", "numpy", "apply_", "map_", "detach_", "requires_grad_",
     "retain_grad", "register_hook", "share_memory_",
 }  # fmt: skip
+_REFUSALS = {
+    "backward": ("backward would fill the .grad of", "Use torch.autograd.grad"),
+    **dict.fromkeys(("__set__", "__delete__"), ("this would set .data or .grad of", "Work on a copy of it")),
+    **dict.fromkeys(("numpy", "__array__", "__dlpack__"), ("NumPy could then write to", "Give it a .clone()")),
+}
 
 
-def _births(memories: Memories, tensors: Iterable[torch.Tensor]) -> list[int]:
+def _homes(memories: Memories, tensors: Iterable[torch.Tensor]) -> list[Memory | None]:
     found = (examine(tensor, memories, BEFORE_ANY_STEP).memory for tensor in tensors)
-    return [memory.home.born if memory else BEFORE_ANY_STEP for memory in found]
+    return [memory and memory.home for memory in found]
 
 
-def _births_of_written(memories: Memories, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[int]:
+def _homes_written(memories: Memories, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Memory | None]:
     known = facts(op)
-    return _births(memories, tensors_in(args[:1]) if known.relayouts else written(known, args, kwargs))
+    return _homes(memories, tensors_in(args[:1]) if known.relayouts else written(known, args, kwargs))
 
 
 class WriteRefused(Exception):
@@ -40,29 +46,34 @@ class WriteRefused(Exception):
 class CallersTensors(Guard):
     """Memory that no step made is the caller's."""
 
-    def __init__(self, memories: Memories, allowed: bool) -> None:
+    def __init__(self, memories: Memories, variables: Variables, allowed: bool) -> None:
         self._memories = memories
+        self._variables = variables
         self._allowed = allowed
         self.touched = False
+
+    def overrides(self, name: str) -> Mapping[str, Any]:
+        """The caller's own backward pass may still be to come."""
+        return {"retain_graph": True} if name in ("grad", "backward") else {}
 
     def check_call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         name = getattr(function, "__name__", "")
         with internals.unwatched():
             if name == "backward":
-                self._check(name, _births(self._memories, _leaves_behind(args[:1])))
+                self._check(name, _homes(self._memories, _leaves_behind(args[:1])))
             elif name in _UNSEEN_WRITES:
-                self._check(name, _births(self._memories, tensors_in(args[:1])))
+                self._check(name, _homes(self._memories, tensors_in(args[:1])))
 
     def check_operation(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        self._check(facts(op).name, _births_of_written(self._memories, op, args, kwargs))
+        self._check(facts(op).name, _homes_written(self._memories, op, args, kwargs))
 
-    def _check(self, name: str, births: list[int]) -> None:
-        if BEFORE_ANY_STEP not in births:
-            return
-        if not self._allowed:
-            what = "assigning" if name in ("__set__", "__delete__") else name
-            raise WriteRefused(f"{what} could change your program's tensors. Use a .clone(), or allow writes with F8.")
-        self.touched = True
+    def _check(self, name: str, homes: list[Memory | None]) -> None:
+        callers = [home for home in homes if home is None or home.born == BEFORE_ANY_STEP]
+        if callers and not self._allowed:
+            victim = next((each.name for each in self._variables.groups.get(callers[0], ())), "a tensor")
+            deed, way = _REFUSALS.get(name, (f"{name} would change", "Work on a copy of it"))
+            raise WriteRefused(f"{deed} {victim}, which is your program's. {way}, or allow writes with F8.")
+        self.touched |= bool(callers)
 
 
 def _leaves_behind(outputs: Sequence[Any]) -> Iterable[torch.Tensor]:
@@ -107,7 +118,9 @@ class SmallAndReadOnly(Guard):
     def check_operation(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         tensors = list(tensors_in([*args, *kwargs.values()]))
         on_device = any(t.device.type not in ("cpu", "meta") for t in tensors) or "cuda" in str(kwargs.get("device"))
-        writes_to_old = any(born != self._step for born in _births_of_written(self._memories, op, args, kwargs))
+        writes_to_old = any(
+            not home or home.born != self._step for home in _homes_written(self._memories, op, args, kwargs)
+        )
         if writes_to_old or (on_device and torch.Tag.nondeterministic_seeded in op.tags):
             raise NotPure
         free = op.is_view or facts(op).name == "_unsafe_view" or str(kwargs.get("device")) == "meta"

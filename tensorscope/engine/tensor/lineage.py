@@ -16,6 +16,7 @@ _VERBS = {
     **dict.fromkeys(("t", "transpose", "t_", "transpose_"), "transposed it"),
     **dict.fromkeys(("slice", "select", "unbind"), "sliced it"),
     **dict.fromkeys(("split", "split_with_sizes"), "split it"),
+    **dict.fromkeys(("clone", "_to_copy"), "copied it into this order"),
     "permute": "permuted it",
     "expand": "expanded it",
     "unfold": "unfolded it",

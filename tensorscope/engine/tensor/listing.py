@@ -7,6 +7,7 @@ from itertools import islice
 from tensorscope.engine.tensor import origins
 from tensorscope.engine.tensor.changes import Changes
 from tensorscope.engine.tensor.specimen import Specimen
+from tensorscope.engine.tensor.unfold import is_optimizers_handle
 from tensorscope.engine.tensor.variables import Variable
 from tensorscope.engine.tensor.workspace import Workspace
 from tensorscope.protocol.tensor import Listing, ListVariables, Step, Value, VariablePage, VariableRow
@@ -19,12 +20,13 @@ _MOST_NEIGHBOURS_TRIED = 200
 def page(workspace: Workspace, request: ListVariables) -> VariablePage:
     words = request.matching.casefold().split()
 
-    def matches(variable: Variable) -> bool:
-        return all(word in f"{variable.name} {variable.specimen.bare_facts.dtype}".casefold() for word in words)
+    def matches(variable: Variable, shared: bool) -> bool:
+        text = f"{variable.name} {variable.specimen.bare_facts.dtype}".casefold()
+        return all(word in text or (shared and word == "shared") for word in words)
 
     places = []
-    for group in workspace.variables.groups.values():
-        kept = [n for n, variable in enumerate(group) if not words or matches(variable)]
+    for group in map(_without_handles, workspace.variables.groups.values()):
+        kept = [n for n, variable in enumerate(group) if not words or matches(variable, len(group) > 1)]
         places += [(group, n, n == kept[0], n == kept[-1]) for n in kept]
     changed = {variable.name for variable in workspace.changes.get(workspace.latest, Changes()).variables}
     rows = {}
@@ -43,6 +45,14 @@ def page(workspace: Workspace, request: ListVariables) -> VariablePage:
             variable.name in changed,
         )
     return VariablePage(len(places), rows)
+
+
+def _without_handles(group: list[Variable]) -> list[Variable]:
+    """An optimizer names every parameter a second time, which would hide the real aliases among them."""
+    if len(group) == 1:
+        return group
+    named = {variable.identity for variable in group if not is_optimizers_handle(variable.code)}
+    return [variable for variable in group if variable.identity not in named or not is_optimizers_handle(variable.code)]
 
 
 def every_variable(workspace: Workspace) -> dict[str, Listing]:

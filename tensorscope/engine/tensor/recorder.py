@@ -35,6 +35,10 @@ class Guard:
     def check_operation(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
         pass
 
+    def overrides(self, name: str) -> Mapping[str, Any]:
+        """Keyword arguments that a call of this name gets, whatever it was given."""
+        return {}
+
 
 @dataclass
 class Operation:
@@ -57,6 +61,8 @@ class Recorder(internals.DispatchMode):
         self.operations: list[Operation] = []
         self.left_out = 0
         self.allocated = self.copied = self.flops = 0
+        self.on_meta = 0
+        """Bytes that would have been allocated on a real device."""
         self.writes: dict[object, Specimen] = {}
         self.used_random = False
         self.failed: tuple[BaseException, Call] | None = None
@@ -84,7 +90,7 @@ class Recorder(internals.DispatchMode):
         self._guard.check_call(function, args, kwargs)
         self._calling = name = getattr(function, "__name__", "")
         try:
-            return function(*args, **kwargs)
+            return function(*args, **{**kwargs, **self._guard.overrides(name)})
         except Exception as error:
             # Only here are the shapes the user's own: a matmul folds them before any operation runs.
             self.failed = error, Call(name, [*args, *kwargs.values()])
@@ -137,9 +143,14 @@ class Recorder(internals.DispatchMode):
         if not (func.is_view or op.writes or op.relayouts or op.name == "_unsafe_view"):
             for tensor in tensors_in(result):
                 if tensor.layout == torch.strided and not tensor.is_nested and internals.has_plain_storage(tensor):
-                    nbytes = self._memories.of(tensor, self.step).nbytes
-                    self.allocated += nbytes
-                    self.copied += nbytes if op.moves else 0
+                    self._charge(tensor, self._memories.of(tensor, self.step).nbytes, op.moves)
+
+    def _charge(self, tensor: torch.Tensor, nbytes: int, copied: bool) -> None:
+        if tensor.is_meta:
+            self.on_meta += nbytes
+        else:
+            self.allocated += nbytes
+        self.copied += nbytes if copied else 0
 
     def _record(
         self,
@@ -155,9 +166,13 @@ class Recorder(internals.DispatchMode):
         self._einops = call = lineage.running_einops_call(self._einops)
         if call and inputs and inputs[0].layout and (given := call.name_input(inputs[0].layout.rank)):
             inputs[0] = self._remember(replace(inputs[0], axes=given))
+        # The values of a sparse tensor are memory that nothing has shown so far, and are as old as it is.
+        uncovers = func.is_view and bool(inputs) and inputs[0].memory is None
+        older = uncovers and all(earlier.result.memory or earlier.effect != "new" for earlier in self.operations)
         for tensor in list(tensors_in(result))[:MOST_OPERATIONS] or written(op, args, kwargs):
-            made = examine(tensor, self._memories, self.step).freeze()
-            is_new = op.name in _FRESH or made.memory is None or all(made.memory is not s.memory for s in inputs)
+            made = examine(tensor, self._memories, BEFORE_ANY_STEP if older else self.step).freeze()
+            shared = made.memory is not None and (older or any(made.memory is source.memory for source in inputs))
+            is_new = op.name in _FRESH or not shared
             wraps_a_number = op.name in _FRESH and self._calling == "__setitem__"
             if wraps_a_number or (op.name in _BOOKKEEPING and not is_new):
                 continue
@@ -167,8 +182,7 @@ class Recorder(internals.DispatchMode):
                 made = replace(made, axes=call.name_stage(op.name, made.layout.rank))
             effect = self._follow(func, args, kwargs, inputs, made, is_new)
             nbytes = made.bare_facts.storage_bytes if effect in ("new", "copy") else 0
-            self.allocated += nbytes
-            self.copied += nbytes if effect == "copy" else 0
+            self._charge(tensor, nbytes, effect == "copy")
             asked_for = self._calling == "clone"
             self.operations.append(
                 Operation(op.name, effect, inputs, self._remember(made), targets, nbytes, flops, asked_for)

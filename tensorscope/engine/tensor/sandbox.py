@@ -117,7 +117,9 @@ def sandboxed() -> Iterator[Aftermath]:
         box.current = None
         box.spool.seek(0)
         text = box.spool.read(4 * MOST_OUTPUT + 4).decode(errors="replace")
-        aftermath.output = text[:MOST_OUTPUT].rstrip("\n") + ("\n… (cut)" if text[MOST_OUTPUT:] else "")
+        # A progress bar writes over its own line.
+        lines = [line.rstrip("\r").rpartition("\r")[2] for line in text[:MOST_OUTPUT].split("\n")]
+        aftermath.output = "\n".join(lines).rstrip("\n") + ("\n… (cut)" if text[MOST_OUTPUT:] else "")
 
 
 class GlobalState:

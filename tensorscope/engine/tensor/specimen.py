@@ -218,6 +218,8 @@ def _examine_array(array: np.ndarray[Any, Any], memories: Memories, born: int) -
         return Specimen(replace(facts, note=note), memory)
     start = array.__array_interface__["data"][0] - memory.address if array.size else 0
     layout = Layout(array.shape, tuple(step // itemsize for step in array.strides), start // itemsize)
+    if layout.span and (layout.span.start < 0 or layout.span.stop * itemsize > memory.nbytes):
+        return Specimen(replace(facts, note="Its tensor's storage has moved, so it points at memory that was freed."))
     if memory.born == born and not memory.run and layout.rank > 1 and array.flags.c_contiguous:
         memory.run = layout.shape[-1]
     note = "" if array.dtype.isnative else "Big-endian: each element's bytes are in the opposite order."

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tensorscope.core.views import blockers, resolve_shape
-from tensorscope.engine.diagnose import storage_order
+from tensorscope.engine.diagnose import OTHER_ORDER, storage_order
 from tensorscope.engine.tensor import lineage
 from tensorscope.engine.tensor.recorder import Operation
 from tensorscope.engine.tensor.specimen import Specimen
@@ -55,7 +55,7 @@ def ways_around_copy(operations: Sequence[Operation], given: Sequence[Variable])
     named = next((variable for variable in given if variable.specimen.place == source.place), None)
     order = storage_order(source.layout, shape)
     if named and order:
-        return (Fix(f"{named.code}.permute{order}.view({', '.join(map(str, shape))})", 0, "in another order"),)
+        return (Fix(f"{named.code}.permute{order}.view({', '.join(map(str, shape))})", 0, OTHER_ORDER),)
     unmerged = source.axes and all(name.isidentifier() for name in source.axes)
     if unmerged and named is None and len(given) == 1 and len(given[0].specimen.facts.shape or ()) == len(source.axes):
         before = " ".join(operations[0].inputs[0].axes)

@@ -5,14 +5,18 @@ import __future__
 import ast
 import importlib.util
 import linecache
+import sysconfig
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from tensorscope.core.axes import Axes, annotated_dims, name_dims
+from tensorscope.protocol.tensor import StepError
 
 _EINOPS = {"rearrange", "reduce", "repeat", "einsum"}
 _FILE_CALLS = {"save", "savez", "savez_compressed", "tofile", "save_file", "save_pretrained"}
+_NOT_THE_USERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]))
 
 
 def called_name(call: ast.Call) -> str:
@@ -109,8 +113,21 @@ def _has_jaxtyping() -> bool:
 
 
 def where_it_failed(error: BaseException, statement: Statement) -> str:
-    """The user's innermost line, unless that is the whole statement."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.startswith("<step")]
+    """The user's innermost line, in a step or in a file of theirs, unless that is the whole statement."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_the_users(frame.filename)]
     if not frames or (frames[-1].filename == statement.filename and "\n" not in statement.code):
         return ""
-    return f"{frames[-1].filename.strip('<>')}, line {frames[-1].lineno}: {frames[-1].line}"
+    return f"{Path(frames[-1].filename.strip('<>')).name}, line {frames[-1].lineno}: {frames[-1].line}"
+
+
+def _is_the_users(file: str) -> bool:
+    return file.startswith("<step") or (
+        Path(file).is_absolute() and not file.startswith(_NOT_THE_USERS) and "-packages" not in file
+    )
+
+
+def syntax_error(error: Exception, code: str) -> StepError:
+    if not isinstance(error, SyntaxError):
+        return StepError(type(error).__name__, str(error) or "the code is nested too deeply")
+    place = f"line {error.lineno}, " * ("\n" in code) + f"column {error.offset}"
+    return StepError(type(error).__name__, f"{error.msg} ({place})" if error.offset else error.msg)

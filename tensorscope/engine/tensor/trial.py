@@ -14,7 +14,7 @@ import torch
 from tensorscope.engine.arrays import Array
 from tensorscope.engine.aten import tensors_in
 from tensorscope.engine.devices import is_out_of_memory
-from tensorscope.engine.diagnose import Describe, diagnose, sentences
+from tensorscope.engine.diagnose import diagnose, receiver_of, sentences
 from tensorscope.engine.tensor import lineage, numpy_steps, origins, stages
 from tensorscope.engine.tensor.guards import WriteRefused
 from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, Memories
@@ -24,7 +24,7 @@ from tensorscope.engine.tensor.specimen import Specimen
 from tensorscope.engine.tensor.statement import Statement, where_it_failed
 from tensorscope.engine.tensor.unfold import unfold
 from tensorscope.engine.tensor.variables import Variable, Variables
-from tensorscope.protocol.tensor import Effect, Step, StepError
+from tensorscope.protocol.tensor import Effect, Stage, Step, StepError
 
 _MOST_GIVEN = 256
 _REPR = reprlib.Repr()
@@ -69,6 +69,8 @@ class Trial:
         self.value: object = None
         self.error: StepError | None = None
         self.cut_short = False
+        self.operand: tuple[str, Specimen] | None = None
+        """The tensor whose view failed, in the user's own words."""
         self._aftermath = Aftermath()
         self._seconds = 0.0
         # Kept until the step is judged, because it may rebind the very names that it copied from.
@@ -94,6 +96,8 @@ class Trial:
 
     def _shown(self, value: object) -> str:
         """Printing a tensor whose storage was freed would crash the process."""
+        if type(value).__name__ == "Quitter":
+            return "ctrl+q quits."
         for found in unfold("it", value):
             specimen = self.recorder.recall(found.value, self.number)
             if specimen.layout and specimen.byte_span.stop > specimen.bare_facts.storage_bytes:
@@ -108,10 +112,12 @@ class Trial:
             return StepError("SystemExit", "A step cannot end the app; ctrl+q quits.")
         failed, call = self.recorder.failed or (None, None)
         call = call if failed is error or failed is error.__context__ else None
-        describe: Describe = sentences
-        for subject in tensors_in(call.args[:1] if call else ()):
-            describe = partial(lineage.explain, specimen=self.recorder.recall(subject), step=self.number)
-        found = diagnose(error, call, describe)
+        subject = next(map(self.recorder.recall, tensors_in(call.args[:1] if call else ())), None)
+        found = diagnose(
+            error, call, partial(lineage.explain, specimen=subject, step=self.number) if subject else sentences
+        )
+        if subject and found.blocking_dims:
+            self.operand = receiver_of(error), subject.freeze()
         if is_out_of_memory(error):
             found = replace(found, explanation="That is more memory than is free. With device='meta' it needs none.")
         return replace(found, where=where_it_failed(error, self.statement))
@@ -152,7 +158,15 @@ class Trial:
         if result and recorder.operations and recorder.operations[-1].result.place == result.place:
             recorder.operations[-1].result = replace(recorder.operations[-1].result, axes=result.axes)
         staged = stages.stages_of(recorder.operations, self.given, self.number)
+        if self.operand:
+            words, operand = self.operand
+            if operand.memory and not operand.memory.label:
+                operand.memory.label = "T0"
+            staged.append((Stage(words, None, operand.facts), operand))
+            name = next((v.name for v in self.given if v.code == words and v.specimen.place == operand.place), None)
         unseen = result.bare_facts.storage_bytes if result and effect in ("new", "copy") else 0
+        # A model that is first built on the meta device would otherwise count twice.
+        on_meta = recorder.on_meta if result and result.bare_facts.device == "meta" else 0
         step = Step(
             self.statement.code,
             "error" if self.error else effect,
@@ -160,7 +174,8 @@ class Trial:
             result.facts if result else None,
             stages=tuple(stage for stage, _ in staged),
             stages_left_out=recorder.left_out,
-            allocated=max(recorder.allocated, unseen),
+            operand=len(staged) - 1 if self.operand else None,
+            allocated=max(recorder.allocated + on_meta, unseen),
             copied=max(recorder.copied, unseen if effect == "copy" else 0),
             flops=recorder.flops,
             fixes=stages.ways_around_copy(recorder.operations, self.given) if effect == "copy" else (),

@@ -2,7 +2,9 @@
 
 import dataclasses
 import keyword
+import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -19,17 +21,25 @@ _MOST_LIST_ITEMS = 2_000
 _LEAVES = (bool, int, float, complex, str, bytes, type(None), type)
 
 
-class Branch(SimpleNamespace):
-    """Part of a file. `model.layers[0].weight` reaches the tensor named model.layers.0.weight."""
+class Branch(SimpleNamespace, Mapping[str, Any]):
+    """Part of a file. It is a flat state dict too: `model.layers[0].weight` is `model["layers.0.weight"]`."""
 
     def __getitem__(self, key: str | int) -> Any:
-        return vars(self)[str(key)]
+        members, (first, _, rest) = vars(self), str(key).partition(".")
+        if str(key) not in members and isinstance(members.get(first), Branch):
+            with suppress(KeyError):
+                return members[first][rest]
+        return members[str(key)]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(vars(self))
+        for key, member in vars(self).items():
+            yield from (f"{key}.{inner}" for inner in member) if isinstance(member, Branch) else [key]
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
     def __repr__(self) -> str:
-        return f"<{', '.join(self)}>"
+        return f"<{', '.join(vars(self))}>"
 
 
 def branches(tensors: Mapping[str, Array]) -> dict[str, object]:
@@ -85,8 +95,10 @@ def members(value: object) -> Iterator[tuple[object, str, object]]:
             yield "grad", "\0.grad", value.grad
     elif isinstance(value, torch.nn.Module):
         plain = {key: item for key, item in vars(value).items() if isinstance(item, torch.Tensor)}
-        for key, item in (internals.module_members(value) | plain).items():
-            yield key, f"\0.{key}" if _is_word(key) else f"getattr(\0, {key!r})", item
+        numbered = isinstance(value, torch.nn.Sequential | torch.nn.ModuleList)
+        for place, (key, item) in enumerate((internals.module_members(value) | plain).items()):
+            by_name = f"\0.{key}" if _is_word(key) else f"getattr(\0, {key!r})"
+            yield key, f"\0[{key}]" if numbered and key == str(place) else by_name, item
     elif isinstance(value, torch.optim.Optimizer):
         yield from _optimizer_state(value)
     elif isinstance(value, dict):
@@ -99,6 +111,11 @@ def members(value: object) -> Iterator[tuple[object, str, object]]:
     elif isinstance(value, SimpleNamespace) or dataclasses.is_dataclass(value):
         for key, item in getattr(value, "__dict__", {}).items():
             yield key, f"\0.{key}" if _is_word(key) else f"\0[{key if key.isdigit() else repr(key)}]", item
+
+
+def is_optimizers_handle(code: str) -> bool:
+    """Whether the code reaches a parameter, or its gradient, by way of an optimizer."""
+    return bool(re.search(r"\.param_groups\[\d+\]\['params'\]\[\d+\](\.grad)?$", code))
 
 
 def _optimizer_state(optimizer: torch.optim.Optimizer) -> Iterator[tuple[object, str, object]]:

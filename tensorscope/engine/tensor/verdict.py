@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from tensorscope.core.script import opened_path
+from tensorscope.core.units import listing
 from tensorscope.engine.tensor import hazards, numpy_steps
 from tensorscope.engine.tensor.changes import Changes
 from tensorscope.engine.tensor.trial import Record, Trial, leading_tensor
@@ -40,9 +41,10 @@ def verdict(trial: Trial, changes: Changes, names: dict[str, Any], variables: Va
         *hazards.overlapping_writes(operations, [v for v in changes.variables if v.root in statement.mentions]),
         *hazards.pinned_storages(bound, [old for old in trial.given if old.root in statement.binds], variables),
     ]
+    if (path := opened_path(statement.code)) and not trial.error:
+        record.step = replace(record.step, name=changes.first_added, output=_replaced(changes.rebound, path))
     record.step = replace(
         record.step,
-        name=record.step.name or (changes.first_added if opened_path(statement.code) else None),
         changed=tuple(variable.name for variable in changes.variables if not variable.nested),
         nested_changed=tuple(variable.name for variable in changes.variables if variable.nested),
         warnings=() if trial.error else tuple(warnings),
@@ -50,12 +52,18 @@ def verdict(trial: Trial, changes: Changes, names: dict[str, Any], variables: Va
     return record
 
 
+def _replaced(names: list[str], path: str) -> str:
+    keep_both = f"To keep both, undo and type: import tensorscope; other = tensorscope.load({path!r})"
+    return f"This replaced {listing(names)}. {keep_both}" if names else ""
+
+
 def _result(trial: Trial, changes: Changes, names: dict[str, Any], variables: Variables) -> Variable | None:
     """An expression's value, else what was assigned, else what was written to."""
     statement = trial.statement
     if leading_tensor(trial.value) is not None:
         last = variables.under([LAST_RESULT])[0]
-        return next((v for v in variables.under(statement.mentions) if v.identity == last.identity), last)
+        same = [variable for variable in variables.under(statement.mentions) if variable.identity == last.identity]
+        return min(same, key=lambda variable: variable.code not in statement.code, default=last)
     if not isinstance(statement.node, ast.FunctionDef | ast.ClassDef | ast.Expr | ast.Delete):
         for root in statement.binds if statement.only_binds else reversed(statement.binds):
             if leading_tensor(names.get(root)) is not None and root != LAST_RESULT:

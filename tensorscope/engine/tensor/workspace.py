@@ -17,17 +17,18 @@ from tensorscope.core.statements import UNPARSABLE
 from tensorscope.engine.arrays import Array
 from tensorscope.engine.tensor import numpy_steps
 from tensorscope.engine.tensor.changes import Before, Changes
+from tensorscope.engine.tensor.completion import spelling_advice
 from tensorscope.engine.tensor.guards import CallersTensors, SmallAndReadOnly, read_only_arrays
 from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, SMALL, Memories
 from tensorscope.engine.tensor.pure import Evaluator, NotPure, TooLarge, is_pure, looks_pure
 from tensorscope.engine.tensor.recorder import Guard
 from tensorscope.engine.tensor.sandbox import GlobalState
 from tensorscope.engine.tensor.specimen import examine
-from tensorscope.engine.tensor.statement import Statement
+from tensorscope.engine.tensor.statement import Statement, syntax_error
 from tensorscope.engine.tensor.trial import Record, Trial, leading_tensor
 from tensorscope.engine.tensor.variables import Variable, Variables
 from tensorscope.engine.tensor.verdict import verdict
-from tensorscope.protocol.tensor import LAST_RESULT, Step, StepError
+from tensorscope.protocol.tensor import LAST_RESULT, Step
 
 _UNBOUND = object()
 
@@ -97,7 +98,11 @@ class Workspace:
             statement = Statement(code, f"<step {number}>")
         except UNPARSABLE as error:
             self._ways_back[number] = lambda: None
-            return Step(code, "error", error=_syntax_error(error, code))
+            return Step(
+                code,
+                "error",
+                error=replace(syntax_error(error, code), explanation=spelling_advice(code, self.variables)),
+            )
         self.records[number] = record = self._run(statement, number)
         return record.step
 
@@ -135,7 +140,7 @@ class Workspace:
         return self.previewed.step
 
     def _run(self, statement: Statement, number: int) -> Record:
-        guard = Guard() if self._live is None else CallersTensors(self.memories, self._writes_allowed)
+        guard = Guard() if self._live is None else CallersTensors(self.memories, self.variables, self._writes_allowed)
         trial = Trial(statement, number, self.names, self.variables, self.memories, guard)
         recorder = trial.recorder
         # A pure statement touches only its own names, which keeps a step cheap among thousands of variables.
@@ -198,10 +203,3 @@ class Workspace:
             yield
         finally:
             sys.modules["__main__"] = before
-
-
-def _syntax_error(error: Exception, code: str) -> StepError:
-    if not isinstance(error, SyntaxError):
-        return StepError(type(error).__name__, str(error) or "the code is nested too deeply")
-    place = f"line {error.lineno}, " * ("\n" in code) + f"column {error.offset}"
-    return StepError(type(error).__name__, f"{error.msg} ({place})" if error.offset else error.msg)

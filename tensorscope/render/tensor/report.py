@@ -10,6 +10,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from tensorscope.core.names import clip
 from tensorscope.protocol.base import Reply, Request
 from tensorscope.protocol.tensor import Inspect, ListVariables, Read, Step, Subject
 from tensorscope.render.styles import MUTED
@@ -30,7 +31,7 @@ def _frame(title: str, lines: Sequence[Text], width: int, subtitle: str = "", he
     return Panel(
         body,
         box.ROUNDED,
-        title=plain(title),
+        title=plain(clip(title, width - 6)),
         title_align="left",
         subtitle=plain(subtitle) if subtitle else None,
         subtitle_align="right",
@@ -56,7 +57,10 @@ class Report:
         page = self.ask(ListVariables(count=_MOST_VARIABLES))
         rows = list(page.rows.values())
         subjects = [Subject(name) for name in self.names[:_MOST_PICTURES]]
-        subjects = subjects or [Subject(step=n) for n, step in enumerate(self.history, 1) if step.tensor][-1:]
+        subjects = (
+            subjects
+            or [Subject(step=n, stage=step.operand) for n, step in enumerate(self.history, 1) if step.has_picture][-1:]
+        )
         parts: list[RenderableType] = [self._steps(width)] if self.history else []
         for subject in subjects or [Subject(row.name) for row in rows[:1]]:
             if portrait := self.ask(Inspect(subject)):

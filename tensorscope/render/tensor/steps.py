@@ -47,15 +47,17 @@ def step_line(step: Step, number: int, width: int, selected: bool = False) -> Te
     return headline(step.code, number, _effect(effect, 0 if step.error else step.allocated), width, selected)
 
 
-def one_line(code: str, number: int, output: str, width: int) -> Text:
-    """Where a single line is all there is, what a step printed takes the place of its effect."""
-    return headline(
-        code, number, plain(clip("→ " + " ".join(output[:width].split()), width // 2)), width, selected=True
-    )
+def one_line(step: Step, number: int, width: int, selected: bool = False) -> Text:
+    """What the step printed takes the place of its effect."""
+    printed = plain(clip("→ " + " ".join(step.output[:width].split()), width // 2))
+    return headline(step.code, number, printed, width, selected)
 
 
-def brief(step: Step, width: int) -> list[Text]:
-    """What stays under a step that is not selected."""
+def brief(step: Step, number: int, width: int) -> list[Text]:
+    """A step that is not selected."""
+    only_answers = step.output and step.effect == "none" and not step.warnings
+    if only_answers and "\n" not in step.output and len(step.output) + 2 <= width // 2:
+        return [one_line(step, number, width)]
     output = step.output.split("\n") if step.output else []
     lines = [plain(line[:width]) for line in output[:_BRIEF_OUTPUT_LINES]]
     if output[_BRIEF_OUTPUT_LINES:]:
@@ -63,7 +65,7 @@ def brief(step: Step, width: int) -> list[Text]:
     if step.error:
         lines.append(plain(f"{step.error.type}: {step.error.message[:width]}".split("\n")[0], BAD))
     lines += [plain(f"⚠ {warning.message}", CAUTION) for warning in step.warnings]
-    return [Text.assemble(" " * INDENT, line) for line in lines]
+    return [step_line(step, number, width), *(Text.assemble(" " * INDENT, line) for line in lines)]
 
 
 def details(step: Step, width: int, terse: bool = False) -> list[Text]:
@@ -71,7 +73,8 @@ def details(step: Step, width: int, terse: bool = False) -> list[Text]:
     paragraphs = [plain(step.output)] if step.output else []
     if step.error:
         paragraphs += _error(step.error, width - INDENT - 1 if terse and step.error.explanation else _LONGEST_MESSAGE)
-    paragraphs += [plain(why) for why in dict.fromkeys(stage.why for stage in step.stages) if why][:3]
+    else:
+        paragraphs += [plain(why) for why in dict.fromkeys(stage.why for stage in step.stages) if why][:3]
     paragraphs += map(_fix, step.fixes)
     changed = [*step.changed, *step.nested_changed]
     hidden = step.copied and step.effect not in ("copy", "error")
@@ -105,13 +108,13 @@ def code_lines(step: Step) -> list[Text]:
 def worth_opening(step: Step) -> bool:
     """Whether the stages have something to show: a copy, a product or axis names."""
     ops = [stage for stage in step.stages if stage.effect]
-    return len(ops) > 1 and any(op.effect == "copy" or op.flops or op.tensor.axes for op in ops)
+    return not step.error and len(ops) > 1 and any(op.effect == "copy" or op.flops or op.tensor.axes for op in ops)
 
 
 def chain(step: Step) -> list[Text]:
     """The stages on one line, when a copy is among several."""
     ops = [stage for stage in step.stages if stage.effect]
-    if len(ops) < 2 or not any(stage.effect == "copy" for stage in ops):
+    if step.error or len(ops) < 2 or not any(stage.effect == "copy" for stage in ops):
         return []
     words = [
         plain(f"{op.name} (COPY {units.size(op.nbytes)})", CAUTION) if op.effect == "copy" else plain(op.name, MUTED)
@@ -133,9 +136,11 @@ def stage_table(step: Step, width: int, selected: int | None = None) -> list[Tex
         words = [(word.ljust(room + 2), style) for word, room, style in zip(row, widths, styles, strict=True) if room]
         left = Text.assemble((" " * (INDENT - 1) + ("▸" if here else " "), KEY), *words)
         stage = step.stages[number] if number >= 0 else None
-        left.append(units.flops(stage.flops) if stage and stage.flops else "")
+        right = _effect(stage.effect if stage else None, stage.nbytes if stage else 0)
+        if stage and stage.flops and len(left) + len(work := units.flops(stage.flops)) + len(right) + 2 <= width:
+            left.append(work)
         left.rstrip()
-        lines.append(spread(left, _effect(stage.effect if stage else None, stage.nbytes if stage else 0), width - 1))
+        lines.append(spread(left, right, width - 1))
     if step.stages_left_out:
         lines.append(Text(f"{' ' * INDENT}… and {step.stages_left_out:,} more operations", MUTED))
     return lines

@@ -129,7 +129,7 @@ class Strip:
 
 def extent_bar(span: range, count: int, width: int) -> Text:
     """The stretch of `count` slots that `span` covers."""
-    start = min(span.start * width // count, width - 1) if span and count else 0
+    start = min(max(span.start, 0) * width // count, width - 1) if span and count else 0
     stop = min(max(start + 1, -(-span.stop * width // count)), width) if span and count else 0
     return Text.assemble(("·" * start, MUTED), ("━" * (stop - start), ACCENT), ("·" * (width - stop), MUTED))
 

@@ -33,10 +33,13 @@ def variable_line(row: VariableRow, width: int, widths: tuple[int, int]) -> Text
     name = printable(row.name) if len(row.name) <= names else "…" + printable(row.name)[1 - names :]
     branch = (group if row.first and row.group else " " * len(group)) + _BRANCHES[row.first, row.last]
     line = Text.assemble((branch, MUTED), " ", (name.ljust(names), STRONG), ("* " if row.changed else "  ", "magenta"))
-    if wide and width - line.cell_len > 36:
+    if wide and width - line.cell_len - widths[1] > 36:
         span = facts.layout.span if facts.layout else range(0)
         line.append_text(extent_bar(span, facts.slots, _BAR_WIDTH)).append(" ")
     line.append(_shape(row).ljust(widths[1] * wide) + " ")
     kind = Text(" ".join([facts.dtype, *[facts.device] * (facts.device != "cpu")]), MUTED)
     sharing = plain(f"overlaps {', '.join(row.overlaps)}") if row.overlaps else Text("no overlap", MUTED)
-    return line.append_text(kind if row.first and row.last else kind + " " + sharing if wide else sharing)
+    both = kind + " " + sharing
+    return line.append_text(
+        kind if row.first and row.last else both if len(line) + len(both) <= width and wide else sharing
+    )

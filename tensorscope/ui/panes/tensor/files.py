@@ -36,10 +36,12 @@ async def _open(app: App[Any], session: Session, path: Path, raw_dtype: str | No
         await _open(app, session, path, raw_dtype)
 
 
-async def save_steps(app: App[Any], session: Session) -> None:
+async def save_steps(app: App[Any], session: Session, live: bool) -> None:
     from tensorscope.ui.widgets.dialogs import ask_file_to_save
 
-    if path := await ask_file_to_save(app, "Save the steps", "A Python script that runs by itself.", "steps.py"):
+    about = "A Python script that needs your program's variables." if live else "A Python script that runs by itself."
+    if path := await ask_file_to_save(app, "Save the steps", about, "steps.py"):
         entries = session.entries()
         write_text(path, script.dump(entries))
+        session.unsaved = False
         app.notify(f"Saved {units.plural(len(entries), 'step')} to {path}.")

@@ -1,6 +1,7 @@
 """Decides which tensor the scope shows, and fetches the cells that are in sight."""
 
 from collections.abc import Awaitable, Callable
+from itertools import takewhile
 
 from tensorscope.core.errors import EngineLost
 from tensorscope.protocol.tensor import Inspect, Preview, Read, Step, Subject
@@ -13,6 +14,10 @@ _PREVIEW = Subject()
 _LONGEST_TITLE = 24
 
 
+def _misses_a_name(step: Step) -> bool:
+    return step.error is not None and step.error.type == "NameError"
+
+
 class Lens:
     def __init__(self, pane: Pane, scope: Scope, variables: VariableList) -> None:
         self.subject: Subject | None = None
@@ -21,6 +26,7 @@ class Lens:
         self._shared = pane.shared
         self._scope = scope
         self._variables = variables
+        self._seen: Step | None = None
 
     def soon(self, work: Callable[[], Awaitable[object]], group: str = "picture") -> None:
         """Run a look in the background; the newest in a group wins."""
@@ -40,13 +46,29 @@ class Lens:
         self.subject = subject or self.subject
         self.soon(self._show_subject)
 
+    def follow_new_steps(self) -> int:
+        """Turn to the newest result, if there is one, and give the index of the step to select."""
+        steps = self._shared.session.steps
+        new = list(takewhile(lambda index: steps[index] is not self._seen, reversed(range(len(steps)))))
+        self._seen, chosen = steps[-1] if steps else None, len(steps) - 1
+        # When a script fails, the lines after the cause only miss its result.
+        if new and _misses_a_name(steps[-1]):
+            chosen = next((index for index in new if steps[index].error and not _misses_a_name(steps[index])), chosen)
+        for index in new:
+            if index <= chosen and ((step := steps[index]).name or step.operand is not None):
+                self.subject = Subject(step.name) if step.name else Subject(step=index + 1, stage=step.operand)
+                break
+        return chosen
+
     def subject_at(self, index: int, stage: int | None) -> Subject | None:
         """For a place in the steps. A step without a result shows the last one before it."""
         steps = self._shared.session.steps
         if stage is not None:
             return Subject(step=index + 1, stage=stage)
-        number = next((n for n in range(index + 1, 0, -1) if steps[n - 1].tensor), None)
-        return Subject(steps[-1].name) if number == len(steps) else Subject(step=number) if number else None
+        number = next((n for n in range(index + 1, 0, -1) if steps[n - 1].has_picture), None)
+        if number == len(steps) and steps[-1].name:
+            return Subject(steps[-1].name)
+        return Subject(step=number, stage=steps[number - 1].operand) if number else None
 
     async def refresh(self) -> None:
         """After the workspace has changed. If the subject is gone, the selected variable takes its place."""

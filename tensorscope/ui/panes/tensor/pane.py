@@ -49,7 +49,7 @@ class TensorPane(Pane):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,enter", "focus_prompt", show=False),
-        Binding("ctrl+t", "lists", "steps/variables", tooltip="go to the steps, then to the variables"),
+        Binding("ctrl+t", "lists", "lists", tooltip="go to the steps, then to the variables"),
         Binding("ctrl+z", "undo", "undo", tooltip="undo the last step"),
         Binding("ctrl+y", "redo", "redo the step that was undone", show=False),
         Binding("f8", "allow_writes", "allow writes", tooltip="allow or refuse writes to your program's tensors"),
@@ -69,7 +69,6 @@ class TensorPane(Pane):
         self._lens = Lens(self, self._scope, self._variables)
         self._variables_in_front = shared.startup.live
         self._writes_allowed = False
-        self._seen: Step | None = None
         self._stale = False
 
     def compose(self) -> ComposeResult:
@@ -88,7 +87,9 @@ class TensorPane(Pane):
         except TensorscopeError as error:
             self.post_message(GiveUp(error))
             return
-        self._session.enter(source if startup.file or startup.code or startup.live else EXAMPLE)
+        if not (startup.file or startup.code or startup.live):
+            source, self._prompt.placeholder = EXAMPLE, "type Python, such as y.contiguous()"
+        self._session.enter(source)
         self.attempt(partial(self._start, opens_a_file=bool(startup.file and not source.script)))
 
     def enter(self) -> None:
@@ -128,6 +129,7 @@ class TensorPane(Pane):
 
     def _run(self, code: str) -> None:
         self._session.enter(Source.of_code(code))
+        self._session.unsaved = True
         self._steps.opened = False
         self._steps.select(len(self._session.steps) - 1)
         self.attempt(self._session.work)
@@ -149,23 +151,13 @@ class TensorPane(Pane):
         self._set_hint(Text("running the steps again…" if session.replaying else "", MUTED))
         if session.is_current and not session.replaying:
             self._scope.notice = "No tensor yet."
-            self._follow_new_steps()
+            self._steps.select(self._lens.follow_new_steps())
+            if session.steps:
+                self._variables_in_front = bool(opened_path(session.steps[-1].code)) and not session.steps[-1].output
+                if self._variables_in_front:
+                    self._variables.clear_filter()
             self._lens.soon(self._look_again)
         self._arrange()
-
-    def _follow_new_steps(self) -> None:
-        """Show the newest result. A step without one leaves the picture as it is."""
-        for step in reversed(self._session.steps):
-            if step is self._seen:
-                break
-            if step.name:
-                self._lens.subject = Subject(step.name)
-                break
-        if self._session.steps:
-            self._seen = last = self._session.steps[-1]
-            self._variables_in_front = bool(opened_path(last.code))
-            if self._variables_in_front:
-                self._variables.clear_filter()
 
     async def _ask_consent(self, costly: Sequence[tuple[int, Step]]) -> Consent:
         from tensorscope.ui.widgets.dialogs import Choose
@@ -322,7 +314,7 @@ class TensorPane(Pane):
         self.attempt(partial(files.open_file, self.app, self._session))
 
     def action_save(self) -> None:
-        self.attempt(partial(files.save_steps, self.app, self._session))
+        self.attempt(partial(files.save_steps, self.app, self._session, self.shared.startup.live))
 
     def action_allow_writes(self) -> None:
         self._writes_allowed = allowed = not self._writes_allowed

@@ -42,7 +42,7 @@ class Prompt(TextArea):
         pass
 
     def __init__(self) -> None:
-        super().__init__(soft_wrap=True, highlight_cursor_line=False, placeholder="type Python, such as y.contiguous()")
+        super().__init__(soft_wrap=True, highlight_cursor_line=False, placeholder="type Python")
         self.cursor_blink = False
         self.match_cursor_bracket = False
         self._entered: list[str] = []
@@ -90,7 +90,8 @@ class Prompt(TextArea):
         self._pasted = self.text
 
     def action_enter(self) -> None:
-        code = self.text
+        if (code := statements.with_clause_aligned(self.text)) != self.text:
+            self._set(code)
         # A pasted or recalled block is whole, so it needs no empty line to end it.
         whole = code in (self._pasted, *self._entered[self._recalled :][:1]) and statements.parse(code)
         if not whole and statements.is_unfinished(code):
@@ -102,9 +103,7 @@ class Prompt(TextArea):
             self.post_message(self.Entered(code))
 
     def action_new_line(self) -> None:
-        line = self.before_cursor.rpartition("\n")[2]
-        indent = len(line) - len(line.lstrip()) + 4 * line.rstrip().endswith(":")
-        self.insert("\n" + " " * indent)
+        self.insert("\n" + " " * statements.indent_after(self.before_cursor.rpartition("\n")[2]))
 
     def action_recall(self, by: int) -> None:
         if not (self.navigator.is_first_wrapped_line if by < 0 else self.navigator.is_last_wrapped_line)(

@@ -116,7 +116,8 @@ class StepList(Canvas, can_focus=True):
         table = enumerate(steps.stage_table(step, width, self.stage), start=-1)
         stages: list[Line] = [(text, index, n if 0 <= n < len(step.stages) else None) for n, text in table]
         if self.has_focus or self.opened or self.stage is not None:
-            return headline + own(steps.code_lines(step)) + stages + details
+            inside = own(steps.code_lines(step)) + stages
+            return headline + (details + inside if step.error else inside + details)
         chain = own(steps.chain(step))
         for form in (stages if steps.worth_opening(step) else chain, chain):
             if len(headline + form + details) <= height:
@@ -125,7 +126,7 @@ class StepList(Canvas, can_focus=True):
 
     def _block(self, index: int, width: int) -> list[Line]:
         step = self._session.steps[index]
-        return [(line, index, None) for line in (steps.step_line(step, index + 1, width), *steps.brief(step, width))]
+        return [(line, index, None) for line in steps.brief(step, index + 1, width)]
 
     def _waiting(self, width: int) -> list[Line]:
         session, first = self._session, len(self._session.steps) + 1
@@ -145,10 +146,8 @@ class StepList(Canvas, can_focus=True):
         waiting = self._waiting(width)
         if waiting and self.index >= count - 1:
             lines = (lines + waiting)[-height:]
-        elif height == 1 and self._has_selection and (printed := self._session.steps[self.index].output):
-            lines = [
-                (steps.one_line(self._session.steps[self.index].code, self.index + 1, printed, width), self.index, None)
-            ]
+        elif height == 1 and self._has_selection and (step := self._session.steps[self.index]).output:
+            lines = [(steps.one_line(step, self.index + 1, width, selected=True), self.index, None)]
         elif len(lines) > height:
             at = next((y for y, line in enumerate(lines) if self.stage is not None and line[2] == self.stage), 0)
             first = self._skipped or max(0, min(at - height // 2, len(lines) - height))

@@ -28,7 +28,9 @@ class VariableList(Widget):
     VariableList { width: 1fr; height: 1fr; }
     VariableList > TextField { display: none; padding-left: 1; }
     """
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "filter", "filter", tooltip="filter by name or dtype")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("slash", "filter", "filter", tooltip="filter by name or dtype; “shared” finds the aliases")
+    ]
 
     class Picked(Message):
         def __init__(self, name: str) -> None:
@@ -39,7 +41,7 @@ class VariableList(Widget):
         super().__init__(classes="framed")
         self.border_title = Content("Variables")
         self.rows = Rows(self._line)
-        self._filter = TextField("filter", "filter")
+        self._filter = TextField("filter", "filter", "", "a name, a dtype or shared")
         self._pane = pane
         self._known: dict[int, VariableRow] = {}
         self._widths = (1, 0)
