@@ -76,3 +76,10 @@ def test_show_prints_the_callers_tensors_by_their_names(capsys):
 def test_torch_is_not_imported_by(module):
     code = f"import sys, {module}; print(sorted({{'torch', 'numpy'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+
+
+def test_an_error_in_a_script_has_the_scripts_line_number(cli, tmp_path):
+    (tmp_path / "net.py").write_bytes(b"import torch\r\n\r\n# why\r\ndef f():\r\n    return 1 / 0\r\nf()\r\n")
+    assert (
+        cli("show", tmp_path / "net.py", "--json").json["steps"][-1]["error"]["where"] == "net.py, line 5: return 1 / 0"
+    )

@@ -8,10 +8,13 @@ import linecache
 import sysconfig
 import traceback
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tensorscope.core.axes import Axes, annotated_dims, name_dims
+from tensorscope.core.errors import InputError
+from tensorscope.core.textfiles import read_text
 from tensorscope.protocol.tensor import StepError
 
 _EINOPS = {"rearrange", "reduce", "repeat", "einsum"}
@@ -112,12 +115,18 @@ def _has_jaxtyping() -> bool:
     return importlib.util.find_spec("jaxtyping") is not None
 
 
-def where_it_failed(error: BaseException, statement: Statement) -> str:
+def where_it_failed(error: BaseException, statement: Statement, script: object) -> str:
     """The user's innermost line, in a step or in a file of theirs, unless that is the whole statement."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_the_users(frame.filename)]
     if not frames or (frames[-1].filename == statement.filename and "\n" not in statement.code):
         return ""
-    return f"{Path(frames[-1].filename.strip('<>')).name}, line {frames[-1].lineno}: {frames[-1].line}"
+    file, line = frames[-1].filename, frames[-1].lineno or 0
+    if file.startswith("<step") and isinstance(script, str):
+        with suppress(InputError):
+            above, *below = read_text(Path(script)).split("".join(linecache.getlines(file)))
+            if len(below) == 1:
+                file, line = script, line + above.count("\n")
+    return f"{Path(file.strip('<>')).name}, line {line}: {frames[-1].line}"
 
 
 def _is_the_users(file: str) -> bool:

@@ -73,6 +73,7 @@ class Trial:
         """The tensor whose view failed, in the user's own words."""
         self._aftermath = Aftermath()
         self._seconds = 0.0
+        self._script = names.get("__file__")
         # Kept until the step is judged, because it may rebind the very names that it copied from.
         moves = numpy_steps.moved_names(statement.value)
         self._mentioned = {name: names[name] for name in statement.mentions if name in names} if moves else {}
@@ -120,7 +121,7 @@ class Trial:
             self.operand = receiver_of(error), subject.freeze()
         if is_out_of_memory(error):
             found = replace(found, explanation="That is more memory than is free. With device='meta' it needs none.")
-        return replace(found, where=where_it_failed(error, self.statement))
+        return replace(found, where=where_it_failed(error, self.statement, self._script))
 
     def examine_result(self, result: Array) -> Specimen:
         # A tensor reached without running anything was there before, even if no variable showed it.
