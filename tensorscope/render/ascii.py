@@ -1,16 +1,17 @@
 """Stand-ins for terminals without box characters. Each is as wide as what it replaces."""
 
+import re
 import unicodedata
 from functools import cache
 
 from rich.cells import cell_len
 
 _STAND_INS = {
-    "-": "─━═╌┄−–—╴╶╸╺",
-    "|": "│┃║╎┆▏▎▍▕",
-    "#": "█▌▋▊▉▐■▇▆▅▀",
+    "-": "─━╌┄−–—╴╶╸╺",
+    "|": "│┃╎┆▏▎▍▕",
+    "#": "█▌▋▊▉▐■▇▆▅▀║╔╗╚╝",
     "%": "▓",
-    "=": "▒▄▃≡",
+    "=": "▒▄▃≡═",
     ":": "░",
     "_": "▁▂",
     ".": "·…⋯⋮",
@@ -21,20 +22,25 @@ _STAND_INS = {
     ">": "→▸▶›≥⇒❯",
     "<": "←◂◀‹≤",
     "^": "↑▲▴",
-    "v": "↓▼▾✓√",
+    "v": "↓▼▾√",
     "~": "≈",
     "u": "µ",
-    "+": "±",
+    "+": "±✓",
     "!": "≠⚠",
     "'": "‘’",
     '"': "“”",
     " ": "\u2800",
 }
 _TABLE = {character: stand_in for stand_in, characters in _STAND_INS.items() for character in characters}
+# One by one, these would read as something else: ctrl+v, a comparison, a hexadecimal or a decimal number.
+_PHRASES = {"↑↓": "v^", "↑ ↓": "^/v", "← →": "</>", " → ": "-->", "→ ": "->"}
+_PHRASE_OR_PRODUCT = re.compile("|".join([*_PHRASES, r"(?<=\w)[×·](?=[\w(])"]))
 
 
 def to_ascii(text: str) -> str:
-    return text if text.isascii() else "".join(map(_stand_in, text))
+    if text.isascii():
+        return text
+    return "".join(map(_stand_in, _PHRASE_OR_PRODUCT.sub(lambda found: _PHRASES.get(found[0], "*"), text)))
 
 
 @cache

@@ -22,7 +22,7 @@ from tensorscope.protocol.startup import Startup
 from tensorscope.render.text import printable
 from tensorscope.session import Session
 from tensorscope.ui.bursts import OrderlyApp
-from tensorscope.ui.filters import AsciiOnly
+from tensorscope.ui.filters import AsciiOnly, SixteenColours
 from tensorscope.ui.guide import MainScreen
 from tensorscope.ui.keys import Action, actions_of
 from tensorscope.ui.lean import LeanApp
@@ -65,6 +65,13 @@ class TensorscopeApp(OrderlyApp, LeanApp):
             self.register_theme(app_theme(dark))
         self.theme = startup.theme
         self._extra_filters = [AsciiOnly()] if startup.ascii_only else []
+        self._colour_filters = (
+            {"dark": SixteenColours(True, self.no_color), "light": SixteenColours(False, self.no_color)}
+            if self.console.color_system == "standard"
+            else {}
+        )
+        self.set_class(self.no_color or startup.ascii_only, "-plain", update=False)
+        self.set_class(startup.ascii_only, "-ascii", update=False)
         self._panes: dict[str, Pane] = {}
         self._tabs = Tabs()
         self._stage = Container(id="stage")
@@ -109,10 +116,16 @@ class TensorscopeApp(OrderlyApp, LeanApp):
     def on_open_pane(self, message: OpenPane) -> None:
         self.pane.attempt(partial(self.open_pane, message.name, message.settings))
 
+    async def pane_named(self, name: str) -> Pane:
+        """One that is made for the purpose stays out of sight."""
+        if name not in self._panes:
+            self._make_pane(name).display = False
+            await self._stage.mount(self._panes[name])
+        return self._panes[name]
+
     async def open_pane(self, name: str, settings: Mapping[str, str]) -> None:
         async with self._switching:
-            if name not in self._panes:
-                await self._stage.mount(self._make_pane(name))
+            await self.pane_named(name)
             for other, pane in self._panes.items():
                 pane.display = other == name
             self._tabs.current = name
@@ -131,7 +144,11 @@ class TensorscopeApp(OrderlyApp, LeanApp):
         super().notify(printable(message), **options)
 
     def get_line_filters(self) -> Sequence[LineFilter]:
-        return [*super().get_line_filters(), *self._extra_filters]
+        filters = [*super().get_line_filters(), *self._extra_filters]
+        # A screenshot is the same whichever terminal asks for it.
+        return (
+            [*filters, self._colour_filters[self.theme]] if self._colour_filters and not self.is_headless else filters
+        )
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for place, actions in self._actions():

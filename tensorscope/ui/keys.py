@@ -1,5 +1,6 @@
 """Collect what can be done here from the bindings that widgets declare."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from textual.dom import DOMNode
 
 _SPELLINGS = {"escape": "esc", "question_mark": "?", "slash": "/", "pageup": "pgup", "pagedown": "pgdn"}
 _ARROWS = {"up": "↑", "down": "↓", "left": "←", "right": "→"}
+_ARROW_NAMES = {arrow: name for name, arrow in _ARROWS.items()}
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,14 @@ class Action:
 
     @property
     def key(self) -> str:
+        """In ASCII, arrows are spelled out, since ^ already means ctrl."""
+        arrows = re.findall("[↑↓←→]", self._symbol)
+        if not (arrows and self.node.app.has_class("-ascii")):
+            return self._symbol
+        return "arrows" if len(arrows) > 2 else "/".join(_ARROW_NAMES[arrow] for arrow in arrows)
+
+    @property
+    def _symbol(self) -> str:
         if self.binding.key_display:
             return self.binding.key_display
         from textual.keys import key_to_character

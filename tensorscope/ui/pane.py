@@ -72,6 +72,10 @@ class Pane(Widget):
     async def configure(self, settings: Mapping[str, str]) -> None:
         """Fill in fields as if typed. Raises InputError on a bad value."""
 
+    def current_settings(self) -> Mapping[str, str]:
+        """What `configure` needs to put the fields back as they are now, without starting any work."""
+        return {}
+
     def check_settings(self, settings: Mapping[str, str]) -> None:
         for key in settings:
             if key not in self.SETTINGS:

@@ -18,6 +18,9 @@ _PALETTE = {
     "magenta": ("#e39bc6", "#a03478"),
     "cyan": ("#8fdfe6", "#006c78"),
 }
+# The same among a terminal's sixteen. Its yellow and cyan cannot be read on white, so others stand in there.
+_GREYS = {"background": (0, 15), "surface": (0, 7), "frame": (8, 8), "foreground": (15, 0), "muted": (7, 8)}
+_HUES = {"red": (9, 1), "green": (2, 2), "yellow": (11, 5), "blue": (12, 4), "magenta": (13, 13), "cyan": (14, 12)}
 
 
 def _colours(dark: bool) -> dict[str, str]:
@@ -41,6 +44,12 @@ def app_theme(dark: bool) -> Theme:
         panel=colours["surface"],
         variables={"border": colours["blue"], "border-blurred": colours["frame"], "text-muted": colours["muted"]},
     )
+
+
+def sixteen_colours(dark: bool, greys_only: bool) -> dict[tuple[int, int, int], int]:
+    """The ANSI number for each of the theme's colours."""
+    colours, numbers = _colours(dark), _GREYS if greys_only else _GREYS | _HUES
+    return {Color.parse(colours[name]).rgb: pair[0 if dark else 1] for name, pair in numbers.items()}
 
 
 def named_colours(dark: bool) -> TerminalTheme:

@@ -1,12 +1,21 @@
 """What all panes share: bursts of keys, help, the palette, small windows and plain terminals."""
 
 import re
+from types import SimpleNamespace
 
 import pytest
+from rich.color import Color
+from rich.segment import Segment
+from rich.style import Style
 from textual import events
 from textual.keys import _character_to_key
 
+from tensorscope.render.ascii import to_ascii
+from tensorscope.render.styles import SERIES
+from tensorscope.render.tensor.cells import tint
+from tensorscope.ui.filters import SixteenColours
 from tensorscope.ui.panes import PANES
+from tensorscope.ui.theme import named_colours
 from tests.harness import running, synchronous
 
 
@@ -38,6 +47,42 @@ async def test_ascii_covers_the_pane_and_its_help(pane):
         assert ui.text.isascii() and not re.search(r"(?<![a-z])\?", ui.text), "a character has no stand-in"
         await ui.press("f1")
         assert ui.text.isascii() and ui.app.pane.HELP[:30] in ui.text
+
+
+@synchronous
+async def test_ascii_reads_as_what_it_stands_for():
+    for text, plain in (("y[0] → 0 + 0×1", "y[0]-->0 + 0*1"), ("2·m·k · 3 × 4", "2*m*k . 3 x 4"), ("↑ ↓", "^/v")):
+        assert to_ascii(text) == plain and len(text) == len(plain)
+    async with running(pane="learn", ascii_only=True) as ui:
+        assert "left/right steps" in ui.text.splitlines()[-1]
+
+
+@pytest.mark.parametrize("ascii_only", [False, True])
+@synchronous
+async def test_the_focus_shows_without_colour(ascii_only, monkeypatch):
+    if not ascii_only:
+        monkeypatch.setenv("NO_COLOR", "1")
+    mark = "=" if ascii_only else "═"
+    async with running(pane="learn", ascii_only=ascii_only) as ui:
+        assert f"{mark} Lessons" in ui.text and f"{mark} Steps" not in ui.text
+        await ui.press("right")
+        assert f"{mark} Steps" in ui.text and f"{mark} Lessons" not in ui.text
+
+
+@pytest.mark.parametrize("dark", [True, False])
+def test_sixteen_colours_keep_hues_flat_and_meanings_apart(dark):
+    def shown(style):
+        return SixteenColours(dark, greys_only=False).apply([Segment("x", style)], None)[0].style
+
+    rows = [
+        {shown(tint(SimpleNamespace(hue=hue, shade=shade / 20))).bgcolor.number for shade in range(21)}
+        for hue in range(7)
+    ]
+    assert all(len(row) == 1 for row in rows) and len(set.union(*rows)) == 7
+    theme = named_colours(dark)
+    series = [Color.from_triplet(Color.parse(name).get_truecolor(theme)) for name in SERIES]
+    assert len({shown(Style(color=colour)).color.number for colour in series}) == len(SERIES)
+    assert shown(Style(color="#6c6e72" if dark else "#a0a0a0")).color.name == "color(8)", "a placeholder"
 
 
 @synchronous

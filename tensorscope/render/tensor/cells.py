@@ -23,6 +23,8 @@ _HUES = (
     (150, 150, 240),
     (240, 130, 85),
 )
+_FLAT_HUES = (14, 11, 10, 13, 7, 12, 9)
+_FLAT_WRITTEN = 5
 _SHADES = 8
 _WIDEST = {int: 7, float: 5, complex: 11, str: 9}
 CURSOR = Style(color="#ffffff", bgcolor="#000000", bold=True)
@@ -39,6 +41,13 @@ def _tint(hue: int, shade: int) -> Style:
 
 def tint(cell: Cell) -> Style:
     return _tint(cell.hue % len(_HUES), round(cell.shade * _SHADES))
+
+
+def flat_colours() -> dict[tuple[int, int, int], int]:
+    """For a terminal with sixteen colours: one ANSI number for all the shades of a hue."""
+    numbers = {_tint(hue, shade): number for hue, number in enumerate(_FLAT_HUES) for shade in range(_SHADES + 1)}
+    numbers[_WRITTEN] = _FLAT_WRITTEN
+    return {style.bgcolor.get_truecolor(): number for style, number in numbers.items() if style.bgcolor}
 
 
 def dress(cell: Cell | None, text: str, width: int, marks: str = "", read: bool = True) -> tuple[str, Style]:

@@ -59,6 +59,9 @@ class Rows(Canvas, can_focus=True):
         self.index = max(0, min(self.index if index is None else index, count - 1))
         self.redraw()
 
+    def with_cursor(self, line: Text) -> Text:
+        return Text.assemble(("▸", KEY), line, style=STRONG)
+
     def action_move(self, by: int) -> None:
         before = self.index
         self.show(self.count, before + by)
@@ -95,6 +98,5 @@ class Rows(Canvas, can_focus=True):
         self._top = max(0, min(max(self._top, self.index - room + 1), self.index, self.count - room))
         for index in range(self._top, min(self._top + room, self.count)):
             line = self._row(index, width - 1)
-            selected = index == self.index
-            lines.append(Text.assemble(("▸", KEY), line, style=STRONG) if selected else Text.assemble(" ", line))
+            lines.append(self.with_cursor(line) if index == self.index else Text.assemble(" ", line))
         return lines
