@@ -88,7 +88,14 @@ def _fields(report: CastReport, targets: Sequence[RealFormat]) -> dict[str, obje
             for fmt in targets
             for survey in report.worst_first(fmt.name)
         ],
-        "totals": [row(total, fmt) for fmt in targets],
+        "totals": [
+            {
+                **row(total, fmt),
+                "lossless_tensors": len(report.lossless(fmt.name)),
+                "relative_error_without_lossless": report.error_without_lossless(fmt.name),
+            }
+            for fmt in targets
+        ],
         "histogram": [{"power": power, "count": count} for power, count in sorted(total.magnitudes.items())],
         "skipped": [{"name": survey.name, "reason": survey.skipped} for survey in report.tensors if survey.skipped],
     }

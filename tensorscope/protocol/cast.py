@@ -72,6 +72,14 @@ class CastReport:
 
         return sorted(self.measured, key=harm, reverse=True)
 
+    def lossless(self, dtype: str) -> list[Survey]:
+        return [survey for survey in self.measured if not (survey.same_as or _loses(survey, dtype))]
+
+    def error_without_lossless(self, dtype: str) -> float:
+        """Masks and the like add to the norm and nothing to the error, so they flatter the total."""
+        rest = tuple(survey for survey in self.measured if _loses(survey, dtype))
+        return CastReport(rest).total().losses[dtype].plain.relative_error if rest else 0.0
+
     def total(self) -> Survey:
         surveys = [survey for survey in self.measured if not survey.same_as]
         largest = max((survey.largest for survey in surveys), default=0.0)
@@ -112,6 +120,11 @@ def find_target(name: str) -> RealFormat:
     if isinstance(fmt, ComplexFormat):
         raise InputError(f"{fmt.name} is cast part by part; choose {fmt.part.name}")
     return fmt
+
+
+def _loses(survey: Survey, dtype: str) -> bool:
+    loss = survey.losses[dtype].plain
+    return bool(loss.relative_error or loss.zeroed or loss.overflowed)
 
 
 def _together(losses: list[Loss], norms: list[float]) -> Loss:

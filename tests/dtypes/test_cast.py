@@ -181,6 +181,15 @@ def test_command_lists_the_worst_first(cli, weights):
     assert {"power": codec.binade(1e5), "count": 1} in reply["histogram"]
 
 
+def test_the_error_without_lossless_tensors_is_the_error_with_them_skipped(cli, tmp_path):
+    save_file({"w": torch.tensor([0.3, 0.7]), "mask": torch.ones(99)}, path := tmp_path / "w.safetensors")
+    total, skipped = (
+        cli("cast", path, "--to", "e4m3", "--json", *more).json["totals"][0] for more in ([], ["--skip=mask"])
+    )
+    assert (total["lossless_tensors"], skipped["lossless_tensors"]) == (1, 0)
+    assert total["relative_error_without_lossless"] == skipped["relative_error"] > 10 * total["relative_error"]
+
+
 def test_command_text(cli, weights, assert_snapshot):
     assert_snapshot("dtypes/cast.txt", cli("cast", weights, "--to", "fp16,bf16").out)
 

@@ -64,7 +64,7 @@ async def test_bad_input_is_named_and_the_last_good_value_stays():
         for text, cause in (("1e99999", "beyond"), ("0x1ffff", "needs 17 bits"), ("[v]", "'[v]'")):
             await ui.press("enter", text, "enter", "escape")
             assert any(cause in note.message for note in ui.app._notifications)
-            assert "0.5 as bfloat16" in ui.text and "value 0.5" in ui.text
+            assert "0.5 as bfloat16" in ui.text and "value: 0.5" in ui.text
         for bad in ({"dtype": "fp17"}, {"dtype": "int8", "value": "0x100"}, {"value": "1", "view": "x"}, {"bit": "16"}):
             with pytest.raises(InputError):
                 await ui.app.open_pane("dtypes", bad)
@@ -139,6 +139,38 @@ async def test_tensors_are_weighed_and_ranked(assert_snapshot):
         await ui.app.open_pane("dtypes", {"tensor": "gone"})
         await ui.settle()
         assert "There is no tensor named 'gone'" in ui.text
+
+
+@synchronous
+async def test_the_cast_view_is_one_key_away_and_opens_its_rows():
+    code = ("mask = torch.ones(99)", "w = torch.tensor([.3])", "v = torch.tensor([.33])")
+    async with dtypes(code=code, dtype="e4m3") as ui:
+        assert "c cast" in ui.text.splitlines()[-1]
+        await ui.press("c")
+        assert "[bits]" not in ui.text and " bits all" in ui.text
+        assert "1 tensor loses nothing; without it the error is 4.17 %." in ui.text
+        await ui.press("down", "down", "down", "enter")
+        assert "[tensor]" in ui.text and "mask · float32 · 99 values" in ui.text
+        await ui.press("c", "home", "enter")
+        assert "[tensor]" in ui.text and "· float32 · 1 value" in ui.text
+
+
+@synchronous
+async def test_the_same_keys_choose_the_dtype_in_every_view():
+    async with dtypes() as ui:
+        for view in VIEWS:
+            assert f"[{view}]" in ui.text and "[ ] dtype" in ui.text.splitlines()[-1]
+            await ui.press("[")
+            assert ui.app.pane.selection.fmt.name == "float16"
+            await ui.press("]", "v")
+
+
+@synchronous
+async def test_a_long_value_keeps_its_exponent_in_sight():
+    async with dtypes(value="1.1920928955078125e-7") as ui:
+        assert line_with(ui, "[bits]").endswith("cast │ value: 1.1920928…e-7")
+        await ui.press("enter", "end", "0", "enter")
+        assert "1.1920928955078125e-70 as bfloat16" in ui.text
 
 
 @synchronous

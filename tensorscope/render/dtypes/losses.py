@@ -91,6 +91,15 @@ def summary(survey: Survey, fmt: RealFormat) -> str:
     return f"{count(survey.values)} values · {size(survey.nbytes)} → {size(survey.bytes_in(fmt))}"
 
 
+def dilution(report: CastReport, dtype: str) -> str:
+    """Empty unless some tensors lose nothing and the others have a finite error."""
+    lossless, error = len(report.lossless(dtype)), report.error_without_lossless(dtype)
+    if not (lossless and 0 < error < math.inf):
+        return ""
+    verb, them = ("loses", "it") if lossless == 1 else ("lose", "them")
+    return f"{plural(lossless, 'tensor')} {verb} nothing; without {them} the error is {_error_text(error)}."
+
+
 def remarks(report: CastReport) -> list[str]:
     """What the totals leave out."""
     reasons: dict[str, list[str]] = {}

@@ -1,6 +1,7 @@
 """Numbers written in full, or in as many characters as there is room for. All of them can be typed back in."""
 
 import math
+import re
 from decimal import Decimal
 
 from tensorscope.core.formats import codec
@@ -37,6 +38,15 @@ def fitted(value: float, room: int) -> str:
         if len(text := min(choices, key=lambda choice: len(choice) > room)) <= room:
             break
     return text
+
+
+def elided(typed: str, room: int) -> str:
+    """Cut with an ellipsis, before the exponent if there is one: that says more than the last digits."""
+    if len(typed) <= room:
+        return typed
+    exponent = re.search(r"p[+-]?\d+$" if "0x" in typed.lower() else r"e[+-]?\d+j?$", typed, re.IGNORECASE)
+    end = "…" + (exponent[0] if exponent else "")
+    return typed[: max(0, room - len(end))] + end
 
 
 def rough(value: float, digits: int = 3) -> str:

@@ -93,6 +93,8 @@ def cast_pages(report: CastReport, targets: Mapping[str, RealFormat], most: int,
         if worst[most:]:
             rows.append(muted(f"… {plural(len(worst) - most, 'more tensor')}; --all lists them"))
         body = [Text(" ") + row for row in (*rows, table.named(total, dtype, STRONG))]
+        if note := losses.dilution(report, dtype):
+            body += inset(note, width)
         body += [
             Text(),
             *losses.histogram(total, fmt, width, _HISTOGRAM_ROWS),
@@ -100,7 +102,11 @@ def cast_pages(report: CastReport, targets: Mapping[str, RealFormat], most: int,
         ]
         lines += _section(f"As {fmt.name}", losses.summary(total, fmt), body)
     if len(targets) > 1:
-        lines += _section("Totals", "", losses.tensor_table(total, list(targets.values()), None, width))
+        body = losses.tensor_table(total, list(targets.values()), None, width)
+        for dtype, fmt in targets.items():
+            if note := losses.dilution(report, dtype):
+                body += inset(f"As {fmt.short}, {note}", width)
+        lines += _section("Totals", "", body)
     notes = [line for note in losses.remarks(report) for line in inset(note, width, MUTED)]
     return [*lines, *notes, Text()] if notes else lines
 

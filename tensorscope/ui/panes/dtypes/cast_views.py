@@ -1,7 +1,7 @@
 """What the user's own tensors would weigh and lose: one in every format, or all in one."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import ClassVar
 
@@ -158,13 +158,17 @@ class TensorView(MeasuringView):
 class CastRows(Rows):
     PLACE = "Cast view"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("left,h", "turn(-1)", "dtype", tooltip="choose the dtype to cast to", key_display="←→"),
+        Binding("enter", "choose", "open", tooltip="show this tensor in every format; from the total, the worst one"),
+        Binding("left,h", "turn(-1)", "choose the dtype to cast to", key_display="←→", show=False),
         Binding("right,l", "turn(1)", show=False),
     ]
 
     def __init__(self, view: "CastView") -> None:
         super().__init__(view.row, "", view.heading)
         self._view = view
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "choose" or self.count > 0
 
     def action_turn(self, by: int) -> None:
         place = REAL_FORMATS.index(self._view.selection.real_format)
@@ -174,8 +178,10 @@ class CastRows(Rows):
 class CastView(MeasuringView):
     NAME = "cast"
 
-    def __init__(self, selection: Selection, pane: Pane) -> None:
+    def __init__(self, selection: Selection, pane: Pane, open_tensor: Callable[[str], None]) -> None:
         self._rows = CastRows(self)
+        self._open_tensor = open_tensor
+        self._dilution = ""
         self._surveys: list[Survey] = []
         super().__init__(selection, pane, self._rows)
 
@@ -188,27 +194,33 @@ class CastView(MeasuringView):
         return self._surveys[self._rows.index] if self._surveys else None
 
     def heights(self, room: int) -> Sequence[int]:
-        table = min(room - room // 3 - 1, max(room // 2, FRAME + 4 + len(self._surveys)))
+        table = min(room - room // 3 - 1, max(room // 2, FRAME + 5 + len(self._surveys)))
         return [table, room - table] if self._surveys and room >= 15 else [room, 0]
 
     def redraw(self) -> None:
         fmt, report = self.selection.real_format, self.report
         self._surveys = [report.total(), *report.worst_first(fmt.name)] if report and report.measured else []
+        self._dilution = losses.dilution(report, fmt.name) if report else ""
         if self._surveys:
             title = f"{plural(len(self._surveys) - 1, 'tensor')} as {fmt.name}"
             self._rows.caption(title, losses.summary(self._surveys[0], fmt))
         else:
             self._rows.caption(f"Every tensor as {fmt.name}")
         self._rows.show(len(self._surveys))
+        self.refresh_bindings()
         super().redraw()
 
     def heading(self, width: int) -> list[Text]:
         titles = losses.LossColumns(width).heading("worst first") if self._surveys else []
-        return [*(line[1:] for line in self.status(width)), *titles]
+        notes = self.status(width) + (inset(self._dilution, width) if self._dilution else [])
+        return [*(line[1:] for line in notes), *titles]
 
     def row(self, index: int, width: int) -> Text:
         style = "" if index else STRONG
         return losses.LossColumns(width).named(self._surveys[index], self.selection.real_format.name, style)
+
+    def on_rows_chosen(self) -> None:
+        self._open_tensor(self._surveys[max(1, self._rows.index)].name)
 
     def on_rows_moved(self) -> None:
         self._histogram.redraw()

@@ -81,16 +81,12 @@ class ValueList(Canvas):
         Binding("down,j", "move(0, 1)", show=False),
         Binding("pageup", "move(0, -16)", show=False),
         Binding("pagedown", "move(0, 16)", show=False),
-        Binding("right_square_bracket", "turn", "dtype", tooltip="choose the dtype", key_display="[ ]"),
     ]
 
     def __init__(self, selection: Selection) -> None:
         super().__init__(self._lines, "")
         self._selection = selection
         self._top = 0
-
-    def action_turn(self) -> None:
-        self._selection.turn(1)
 
     def action_move(self, across: int, down: int) -> None:
         grid = ValueGrid(self._selection.real_format, self.size.width)

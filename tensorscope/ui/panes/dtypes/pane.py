@@ -21,9 +21,9 @@ from tensorscope.ui.panes.dtypes import number_views
 from tensorscope.ui.panes.dtypes.cast_views import CastView, MeasuringView, TensorView
 from tensorscope.ui.panes.dtypes.selection import Selection
 from tensorscope.ui.panes.dtypes.sum_view import SUM_DEFAULTS, SumView
+from tensorscope.ui.panes.dtypes.value_field import ValueField
 from tensorscope.ui.panes.dtypes.view import View, ViewNames
 from tensorscope.ui.widgets.dialogs import AskText
-from tensorscope.ui.widgets.form import TextField
 
 _TIME_FOR_TORCH = 0.03
 
@@ -32,7 +32,6 @@ class DtypesPane(Pane):
     DEFAULT_CSS = """
     DtypesPane > Horizontal { height: 1; }
     DtypesPane ViewNames { width: 1fr; height: 1; }
-    DtypesPane #field-value { width: 27%; max-width: 60; margin: 0 1; }
     """
     HELP = (
         "How each number format stores a number, bit by bit, and what rounding does to it. Type a value such as 0.1,"
@@ -47,11 +46,19 @@ class DtypesPane(Pane):
         # With priority, the keys that follow in a burst already find the focus in its new place.
         Binding("enter", "type", "type", tooltip="type a value; e does it too", priority=True),
         Binding("e", "type", show=False),
-        Binding("up,k", "turn(-1)", "dtype", tooltip="choose the dtype; [ and ] work in every view", key_display="↑↓"),
-        Binding("down,j,right_square_bracket", "turn(1)", show=False),
-        Binding("left_square_bracket", "turn(-1)", show=False),
+        Binding(
+            "right_square_bracket,down,j",
+            "turn(1)",
+            "dtype",
+            tooltip="choose the dtype; up and down do it too, outside values and cast",
+            key_display="[ ]",
+        ),
+        Binding("left_square_bracket,up,k", "turn(-1)", show=False),
         Binding("v", "view(1)", "view", tooltip="show the next view", priority=True),
         Binding("V", "view(-1)", "previous view", tooltip="show the previous view", show=False, priority=True),
+        Binding("c", "show('cast')", "cast all", tooltip="rank all your tensors by what a cast loses", priority=True),
+        Binding("t", "show('tensor')", "weigh one tensor in every format", show=False, priority=True),
+        Binding("b", "show('bits')", "go back to the bits", show=False, priority=True),
         Binding("plus,equals_sign", "step(1)", "step", tooltip="step to the next value up or down", key_display="+-"),
         Binding("minus", "step(-1)", show=False),
         Binding("s", "jump(1)", "special", tooltip="jump to the next special value: 0, tiny, eps, max, inf, NaN…"),
@@ -74,11 +81,11 @@ class DtypesPane(Pane):
             number_views.ValuesView(selection),
             self._sums,
             self._tensor,
-            CastView(selection, self),
+            CastView(selection, self, self._open_tensor),
         ]
         self._views = {view.NAME: view for view in views}
         self._names = ViewNames(list(self._views), self._show)
-        self._value = TextField("value", "value", selection.text, leave=lambda: self._view.take_focus())
+        self._value = ValueField(selection.text, leave=lambda: self._view.take_focus())
 
     @property
     def _view(self) -> View:
@@ -120,7 +127,12 @@ class DtypesPane(Pane):
         if run and isinstance(self._view, MeasuringView):
             self._view.action_run()
 
+    def current_settings(self) -> Mapping[str, str]:
+        return {**self.selection.settings, **self._sums.settings, "view": self._names.current}
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "show":
+            return parameters != (self._names.current,)
         if action not in ("type", "step", "jump"):
             return True
         offered = self._view.SHOWS_NUMBER or (action == "type" and self._view is self._sums)
@@ -135,6 +147,9 @@ class DtypesPane(Pane):
     def action_view(self, by: int) -> None:
         names = list(self._views)
         self._show(names[(names.index(self._names.current) + by) % len(names)])
+
+    def action_show(self, name: str) -> None:
+        self._show(name)
 
     def action_step(self, direction: int) -> None:
         if not self.selection.step(direction):
@@ -166,6 +181,10 @@ class DtypesPane(Pane):
     def on_field_changed(self) -> None:
         self._value.mark(invalid=False)
 
+    def _open_tensor(self, name: str) -> None:
+        self._tensor.chosen = name
+        self._show(self._tensor.NAME)
+
     def _take_value(self) -> bool:
         try:
             if self._value.value != self.selection.text:
@@ -194,7 +213,7 @@ class DtypesPane(Pane):
         self._names.redraw()
         for view in self._views.values():
             view.display = view is self._view
-        self._value.visible = self._view.SHOWS_NUMBER
+        self._value.display = self._view.SHOWS_NUMBER
         self._view.take_focus()
         self._changed()
         self.refresh_bindings()

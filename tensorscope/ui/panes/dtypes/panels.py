@@ -43,7 +43,11 @@ class FormatPanel(Canvas):
 
 
 def how_many(shown: Sequence[RealFormat]) -> str:
-    return "" if len(shown) == len(REAL_FORMATS) else f"{len(shown)} of {len(REAL_FORMATS)} formats · ↑↓ reach the rest"
+    return (
+        ""
+        if len(shown) == len(REAL_FORMATS)
+        else f"{len(shown)} of {len(REAL_FORMATS)} formats · [ and ] reach the rest"
+    )
 
 
 class Elsewhere(FormatPanel):

@@ -13,7 +13,7 @@ from tensorscope.core.formats.stored import Element, Outcome, Stored, part_forma
 from tensorscope.core.formats.table import BFLOAT16
 from tensorscope.core.names import clip
 from tensorscope.protocol.dtypes import Reported, StoreNumber, Stores
-from tensorscope.render.dtypes.numbers import exact
+from tensorscope.render.dtypes.numbers import elided, exact
 
 _NAME_ROOM = 24
 _LANDMARKS = {
@@ -96,7 +96,13 @@ class Selection:
         if self._source:
             how = "in memory," if self.fmt is self._entered.fmt else "cast"
             return f"{clip(self._source, 36)} {how} as {self.fmt.name}"
-        return f"{_LANDMARKS.get(self.text, clip(self.text, 36))} as {self.fmt.name}"
+        return f"{_LANDMARKS.get(self.text, elided(self.text, 36))} as {self.fmt.name}"
+
+    @property
+    def settings(self) -> dict[str, str]:
+        source = self._source if self.fmt is self._entered.fmt else ""
+        bit = self.part * self.real_format.bits + self.bit
+        return {"dtype": self.fmt.name, "value": self.text, "source": source, "bit": str(bit)}
 
     def enter(self, text: str, fmt: Format | None = None, source: str = "") -> None:
         """Raises InputError, and then keeps the last good value."""

@@ -44,7 +44,7 @@ class SumTable(FormatPanel):
         if run := self.run_in(current.name):
             lines = [*table, Text(), *inset(sums.sum_explanation(run), width)]
             return [*lines, Text(), *sums.stall_picture(run, width)] if len(lines) + _PICTURE_ROWS <= height else lines
-        return [*table, Text(), *inset(f"{current.short} has no rounded sums; ↑↓ choose a float.", width, MUTED)]
+        return [*table, Text(), *inset(f"{current.short} has no rounded sums; [ and ] choose a float.", width, MUTED)]
 
 
 class SumView(View):
@@ -57,6 +57,8 @@ class SumView(View):
 
     def __init__(self, selection: Selection) -> None:
         self.fields = [TextField(key, key, value, leave=self.take_focus) for key, value in SUM_DEFAULTS.items()]
+        self.settings = dict(SUM_DEFAULTS)
+        """The fields, when they last held a sum."""
         self._table = SumTable(selection)
         self._chart = Canvas(self._chart_lines, "")
         super().__init__(selection, self._table, self._chart)
@@ -68,14 +70,12 @@ class SumView(View):
     def heights(self, room: int) -> Sequence[int]:
         return split(room - 1, FRAME + 1 + len(SUMMING_FORMATS) + _EXPLANATION_ROWS + _PICTURE_ROWS, 9)
 
-    def checked(self, settings: Mapping[str, str]) -> Sum:
-        """Raises InputError."""
-        return Sum.parse(**{field.key: settings.get(field.key, field.value) for field in self.fields})
-
     def fill(self, settings: Mapping[str, str]) -> None:
-        self._table.task_shown = self.checked(settings)
+        """Raises InputError, before anything changes."""
+        texts = {field.key: settings.get(field.key, field.value) for field in self.fields}
+        self._table.task_shown, self.settings = Sum.parse(**texts), texts
         for field in self.fields:
-            field.value = settings.get(field.key, field.value)
+            field.value = texts[field.key]
             field.mark(invalid=False)
         self.redraw()
 

@@ -13,6 +13,7 @@ from tensorscope.ui.panes.dtypes.selection import Selection
 from tensorscope.ui.widgets.canvas import Canvas
 
 FRAME = 2
+_ROOMY = 100
 
 
 class View(Widget):
@@ -77,7 +78,7 @@ class ViewNames(Canvas):
 
     def _cells(self, width: int) -> dict[str, Text]:
         """In a narrow window, names leave on the left until the current one is in sight."""
-        names, pad = list(self._names), " " * (width >= sum(len(name) + 2 for name in self._names))
+        names, pad = list(self._names), " " * (self.app.size.width >= _ROOMY)
         while names[0] != self.current and len(" ".join(names[: names.index(self.current) + 1])) + 4 > width:
             del names[0]
         current = Text.assemble("" if pad else " ", (f"[{self.current}]", KEY))
