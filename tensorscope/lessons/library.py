@@ -15,6 +15,7 @@ NAMES = (
     "napkin", "tensors", "dtypes", "devices", "strides", "views", "operations", "einops",
     "flops", "gradients", "parameters", "data", "optimizers", "training", "precision",
 )  # fmt: skip
+_TEXTS = Path(__file__).parent / "texts"
 
 
 def load(path: Path) -> Lesson:
@@ -23,7 +24,7 @@ def load(path: Path) -> Lesson:
 
 @cache
 def built_in(name: str) -> Lesson:
-    return load(Path(__file__).parent / "texts" / f"{name}.txt")
+    return load(_TEXTS / f"{name}.txt")
 
 
 def find(text: str) -> Place:
@@ -35,6 +36,15 @@ def find(text: str) -> Place:
     if not (re.fullmatch(r"[0-9]{1,9}", number) and 1 <= int(number) <= len(lesson.steps)):
         raise InputError(f"{lesson.name} has steps 1 to {len(lesson.steps)}, not {clip(number)!r}")
     return Place(lesson, int(number) - 1)
+
+
+def reread(place: Place) -> Place:
+    """The nearest place in the lesson as its file is now. Raises InputError if an edit has broken it."""
+    old = place.lesson
+    if old.path.parent == _TEXTS or not old.path.is_file() or (lesson := load(old.path)) == old:
+        return place
+    index = min(place.index, len(lesson.steps) - 1)
+    return Place(lesson, index, place.revealed and lesson.steps[index].reveal is not None)
 
 
 def onward(place: Place, by: int) -> Place | None:

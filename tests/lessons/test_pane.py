@@ -2,8 +2,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from textual import events
 
 from tensorscope.lessons import library
+from tests.app.test_frame import burst
 from tests.harness import SIZES, running, synchronous
 from tests.lessons.test_format import SAMPLE
 
@@ -67,17 +69,101 @@ async def test_a_step_looks_the_same_by_every_way_to_it():
 
 
 @pytest.mark.parametrize(
-    ("key", "verdict"), [("a", "✓ Right: view."), ("b", "✗ Answer: view."), ("pagedown", "Answer: view.")]
+    ("keys", "verdict"),
+    [
+        ("b a enter", "✓ Right: view."),
+        ("a b enter", "✗ Answer: view."),
+        ("a pagedown", "✓ Right: view."),
+        ("a backspace pagedown", "│ Answer: view."),
+    ],
 )
 @synchronous
-async def test_a_prediction_runs_nothing_until_it_is_answered(key, verdict):
+async def test_a_prediction_runs_nothing_until_it_is_answered(keys, verdict):
     async with at(f"{SAMPLE}:2") as ui:
-        await ui.press("q", "2", "e")
-        assert "(a) view" in ui.text and len(codes(ui)) == 1 and "[Tensor]" in ui.text
-        await ui.press(key)
+        *marks, last = keys.split()
+        await ui.press("enter", *marks)
+        assert "Predict." in ui.text and len(codes(ui)) == 1
+        await ui.press(last)
         assert f"{verdict} Only the shape changed, to (2, 3)." in ui.text
         await ui.press("b = 1", "enter")
         assert codes(ui)[1:] == ["y = x.squeeze()", "b = 1"]
+
+
+@pytest.mark.parametrize("code", ["x[:, ::2].stride()", "abs(x)", "d = 1", "q = 2", "2 * x"])
+@synchronous
+async def test_code_typed_during_a_prediction_arrives_whole_and_answers_nothing(code):
+    async with at("strides:5") as ui:
+        await burst(ui, list(code), "enter")
+        assert codes(ui)[-1] == code and "Predict." in ui.text and "^g back to the question" in ui.text
+        await ui.press("ctrl+g", "c")
+        assert "[c] (4, 2)" in ui.text and "enter answer (c)" in ui.text
+        ui.app.post_message(events.Paste(" = 3"))
+        await ui.settle()
+        await ui.press("enter")
+        assert codes(ui)[-1] == "c = 3"
+
+
+@synchronous
+async def test_a_task_says_what_is_missing_without_giving_its_solution_away():
+    async with at("strides:6") as ui:
+        for code, reason in (
+            ("x.t()", "There is no t."),
+            ("t = x", "t.stride() is (4, 1)."),
+            ("t = x.clone().t()", "shares(t, x) is False."),
+            ("t = 3", "The check gives AttributeError"),
+        ):
+            await ui.press(code, "enter")
+            assert f"Not yet. {reason}" in ui.text
+        await ui.app.open_pane("learn", {"lesson": "napkin:4"})
+        await ui.press("days = gpus / 256", "enter")
+        assert "Not yet. days is [1, 4, 16, 64]." in ui.text and "work / one_day" not in ui.text
+
+
+@synchronous
+async def test_the_fields_of_other_panes_come_back(tmp_path):
+    panes = ("dtypes dtype=int8 times=3", "budget model=5B", "train dim=8", "bench seconds=1")
+    (path := tmp_path / "all.txt").write_text("@format 1\n# T\n" + "".join(f"## S\nText.\n@pane {p}\n" for p in panes))
+    mine = {
+        "dtypes": {"dtype": "fp16", "value": "0x3c01", "source": "y[1]", "bit": "4", "step": "2", "view": "bits"},
+        "budget": {"model": "llama-3-8b", "gpus": "8", "view": "memory"},
+    }
+    async with running() as ui:
+        before = {}
+        for name, settings in mine.items():
+            await ui.app.open_pane(name, settings)
+            await ui.settle()
+            before[name] = ui.text
+        await ui.app.open_pane("learn", {"lesson": str(path)})
+        await ui.press(*["pagedown"] * len(panes))
+        assert "[Learn]" in ui.text and ui.app.pane.has_focus_within
+        for name, text in before.items():
+            await ui.app.open_pane(name, {})
+            await ui.settle()
+            assert ui.text == text
+        assert (await ui.app.pane_named("bench")).current_settings()["seconds"] != "1"
+
+
+@synchronous
+async def test_an_edited_file_is_read_again(tmp_path):
+    head = "@format 1\n# T\n## One\nFirst.\n"
+    (path := tmp_path / "mine.txt").write_text(head + "## Two\nOld {n}.\n\n    n = 1\n")
+    async with at(f"{path}:2") as ui:
+        path.write_text(head + "## Two\nNew {n}.\n\n    n = 2\n")
+        await ui.press("ctrl+g")
+        assert "New 2." in ui.text
+        path.write_text(head + "@nonsense\n")
+        await ui.press("ctrl+g")
+        assert "New 2." in ui.text and "line 5" in ui.text
+        path.write_text(head)
+        await ui.press("ctrl+g")
+        assert "mine:1 of 1" in ui.text
+
+
+@synchronous
+async def test_a_tall_window_previews_the_code_but_no_solution():
+    async with running((200, 50), pane="learn") as ui:
+        await ui.press("right", "down", "down", "down")
+        assert "one_day = rate / 1024" in ui.text and "days = work" not in ui.text and ui.text.count("▸") == 1
 
 
 @synchronous

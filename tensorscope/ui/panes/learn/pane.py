@@ -11,7 +11,8 @@ from textual.containers import Horizontal, Vertical
 from tensorscope.core.names import pick_word
 from tensorscope.lessons import library
 from tensorscope.lessons.model import CODE_PANE, Place
-from tensorscope.render.styles import ACCENT, MUTED
+from tensorscope.render.code import code_line
+from tensorscope.render.styles import ACCENT, MUTED, STRONG
 from tensorscope.render.text import plain, spread, wrapped
 from tensorscope.ui.pane import Pane, Shared
 from tensorscope.ui.panes.learn.listing import Listing
@@ -22,18 +23,31 @@ from tensorscope.ui.widgets.rows import Rows
 
 _VIEWS = ("lessons", CODE_PANE)
 _NAME_COLUMN = 11
+_LIST_ROWS, _SUMMARY_ROWS = 18, 5
 
 
 class Choices(Rows):
+    """Two stand side by side, so only the one with the focus has a full cursor."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", "start", tooltip="start at the selected step")]
+
+    def with_cursor(self, line: Text) -> Text:
+        return super().with_cursor(line) if self.screen.focused is self else Text.assemble(("·", MUTED), line)
+
+    def on_focus(self) -> None:
+        self.redraw()
+
+    def on_blur(self) -> None:
+        self.redraw()
 
 
 class LearnPane(Pane):
     HELP = (
         "A lesson runs real code and drives the other panes, with its text in a strip above them. Page down and page "
-        "up move through it. Some steps ask for a prediction, and some set a task that is checked as you type it in. "
+        "up move through it. Some steps ask for a prediction: press its letter, then enter. Some set a task that is "
+        "checked as you type it in. "
         "Try anything on the way: F7 shows all the code with its output, and ctrl+g sets the step up again. "
-        "Your own steps are put aside, and come back when you "
+        "Your own steps and fields are put aside, and come back when you "
         "leave with ctrl+x. `tensorscope learn views:4` reopens a step, and a lesson of your own is a text file."
     )
     SETTINGS = ("lesson", "view")
@@ -65,6 +79,9 @@ class LearnPane(Pane):
     def on_mount(self) -> None:
         self.shared.session.listeners.append(self._steps_changed)
 
+    def on_resize(self) -> None:
+        self._about.styles.height = max(_SUMMARY_ROWS, self.size.height - _LIST_ROWS)
+
     def enter(self) -> None:
         self._select(self.tour.last_place or Place(self._selected))
         self._show(CODE_PANE if self.tour.place else _VIEWS[0])
@@ -82,9 +99,11 @@ class LearnPane(Pane):
         if message.rows is self._list:
             self._selected = self._lessons[self._list.index]
             self._describe(0)
+        else:
+            self._about.redraw()
 
     def on_rows_chosen(self) -> None:
-        self.tour.start(Place(self._selected, self._outline.index))
+        self.tour.start(self.tour.reread(Place(self._selected, self._outline.index)))
 
     def action_column(self, index: int) -> None:
         self.screen.set_focus((self._list, self._outline)[index])
@@ -131,4 +150,12 @@ class LearnPane(Pane):
         return spread(Text.assemble((f"{index + 1:>2} ", MUTED), plain(step.title)), Text(step.kind, MUTED), width - 1)
 
     def _summary(self, width: int, height: int) -> list[Text]:
-        return wrapped(plain(self._selected.summary), width)
+        """Any room that is left previews the code from the selected step on, without answers or solutions."""
+        lines = wrapped(plain(self._selected.summary), width)
+        for number, step in list(enumerate(self._selected.steps, start=1))[self._outline.index :]:
+            if len(lines) + 3 > height:
+                break
+            lines += [Text(), Text.assemble((f"{number:>2} ", MUTED), plain(step.title, STRONG))]
+            code = (line for statement in step.scene.statements for line in statement.code.split("\n"))
+            lines += [Text.assemble("   ", code_line(line)) for line in code]
+        return lines

@@ -1,11 +1,13 @@
 """Lead through a lesson: run a scene's code, set its pane up, and say its text."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, cast
 
+from textual import events
 from textual.content import Content
 
 from tensorscope.core.errors import InputError
@@ -13,6 +15,7 @@ from tensorscope.lessons import library
 from tensorscope.lessons.model import Place
 from tensorscope.lessons.reading import Failure, Reading, expressions
 from tensorscope.lessons.settings import pane_and_settings
+from tensorscope.lessons.shortfall import Reason, shortfall
 from tensorscope.lessons.stage import Stage
 from tensorscope.ui.guide import Move
 from tensorscope.ui.pane import Pane
@@ -37,6 +40,7 @@ class Tour:
         self._strip: LessonStrip | None = None
         self._guess: str | None = None
         self._afresh = False
+        self._their_fields: dict[Pane, Mapping[str, str]] = {}
         self._turn = asyncio.Lock()
         self._session.listeners.append(self._steps_changed)
         pane.shared.on_close.callback(self._stage.clean_up)
@@ -57,21 +61,35 @@ class Tour:
 
     def start(self, place: Place | None, guess: str | None = None) -> None:
         self.place, self._guess = place, guess
-        self._caption()
+        self.caption_strip()
         self._pane.attempt(self._follow_and_complain)
 
-    def _move(self, where: Move) -> None:
-        if self.place is None:
-            return
-        if where == "resume":
-            self.reading, self._afresh = None, not self._stage.is_untouched
-            self.start(self.place, self._guess)
-        elif where == "leave":
+    def reread(self, place: Place) -> Place:
+        """An edit that breaks the file is reported, and the lesson goes on as it was."""
+        try:
+            return library.reread(place)
+        except InputError as error:
+            self._pane.notify(str(error), severity="error", timeout=10)
+            return place
+
+    def move(self, where: Move) -> None:
+        if self.place is None or where == "leave":
             self.start(None)
-        elif (onward := library.onward(self.place, 1 if where == "forward" else -1)) or where == "forward":
+        elif where == "resume":
+            self.reading, self._afresh = None, not self._stage.is_untouched
+            self.start(self.reread(self.place), self._guess)
+        elif (onward := library.onward(self.reread(self.place), 1 if where == "forward" else -1)) or where == "forward":
             self.start(onward)
 
-    def _choose(self, index: int) -> None:
+    def look_around(self) -> None:
+        self._app.pane.enter()
+
+    async def type_at_prompt(self, text: str) -> None:
+        await self._app.open_pane("tensor", {})
+        if prompt := self._app.focused:
+            prompt.post_message(events.Paste(text))
+
+    def choose(self, index: int) -> None:
         if self.place and self.place.asks and index < len(self.place.step.choices):
             self.start(replace(self.place, revealed=True), self.place.step.choices[index])
 
@@ -95,9 +113,9 @@ class Tour:
 
     async def _show(self, place: Place) -> None:
         if self._strip is None:
-            self._strip = LessonStrip(self._move, self._choose, lambda: self._app.pane.enter())
+            self._strip = LessonStrip(self)
             await self._app.main_screen.dock(self._strip)
-            self._caption()
+            self.caption_strip()
         afresh, self._afresh, self.reading = self._afresh, False, None
         await self._stage.set(place, afresh)
         if place is not self.place:
@@ -107,6 +125,8 @@ class Tour:
         # A line that the learner has entered meanwhile may have made a claim false.
         failures = list(reading.failures(self._stage.built)) if self._stage.built == self._session.steps else []
         pane, settings = pane_and_settings(reading.scene)
+        borrowed = await self._app.pane_named(pane)
+        self._their_fields.setdefault(borrowed, borrowed.current_settings())
         try:
             await self._app.open_pane(pane, await self._stage.picture(settings) if pane == "tensor" else settings)
         except InputError as error:
@@ -118,26 +138,26 @@ class Tour:
         scene = place.scene(self._stage.has_gpu)
         return Reading(place, scene, await self._stage.evaluate(expressions(place, scene)))
 
-    def _say(self, reading: Reading, own: bool = False) -> None:
+    def _say(self, reading: Reading, own: bool = False, reason: Reason = ()) -> None:
         if self._strip:
-            self._strip.say(partial(words.lines, reading, guess=self._guess, own=own))
-            self._strip.can_focus = reading.place.asks
-            if reading.place.asks:
-                self._strip.screen.set_focus(self._strip)
-            self._caption()
+            lines = partial(words.lines, reading, guess=self._guess, own=own, reason=reason)
+            self._strip.say(lines, len(reading.place.step.choices) if reading.place.asks else 0)
 
-    def _caption(self) -> None:
+    def caption_strip(self) -> None:
         if self._strip and (place := self.place):
             strayed = bool(self.reading and self.reading.place is place and not self._stage.is_untouched)
             lacks = " · needs a GPU: none here" * bool(place.step.without_gpu and not self._stage.has_gpu)
             self._strip.caption(words.title(place) + lacks)
             has_output = any(step.error or step.output for step in self._session.steps[-1:])
-            keys = words.keys(place, library.onward(place, 1), strayed, has_output)
+            listening = self._app.main_screen.focused is self._strip or not (
+                self.reading and self.reading.place is place
+            )
+            keys = words.keys(place, library.onward(place, 1), strayed, has_output, listening, self._strip.marked)
             self._strip.border_subtitle = Content.from_rich_text(keys, self._app.console)
 
     def _steps_changed(self) -> None:
         if self.reading and not (self._session.waiting or self._session.replaying):
-            self._caption()
+            self.caption_strip()
             if self.reading.place.step.task and not self.reading.place.revealed:
                 self._pane.attempt(self._mark_task)
 
@@ -148,15 +168,25 @@ class Tour:
             if not (place and place.step.task and not place.revealed and self._session.is_current):
                 return
             solved = await self._read(replace(place, revealed=True))
+            own = not self._stage.is_untouched
+            reason = await shortfall(place.step.task.code, self._stage.evaluate) if own and not solved.solved else ()
             if solved.solved and self.place is place:
                 self.place, self.reading = solved.place, solved
                 self._say(solved, own=True)
             elif self.reading and self.place is place:
-                self._say(self.reading, own=not self._stage.is_untouched)
+                self._say(self.reading, own, reason)
 
     async def _leave(self) -> None:
         if self._strip:
             self._strip = self.reading = None
             await self._app.main_screen.dock(None)
+            await self._give_fields_back()
             await self._app.open_pane("learn", {})
             await self._stage.give_back()
+
+    async def _give_fields_back(self) -> None:
+        while self._their_fields:
+            pane, settings = self._their_fields.popitem()
+            if settings:
+                with suppress(InputError):  # A field that was left with a mistake in it is marked again.
+                    await pane.configure(settings)

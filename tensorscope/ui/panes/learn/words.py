@@ -6,7 +6,8 @@ from rich.text import Text
 
 from tensorscope.lessons.model import Code, Place
 from tensorscope.lessons.reading import Reading
-from tensorscope.render.styles import ACCENT, BAD, CAUTION, GOOD, KEY, MUTED, STRONG
+from tensorscope.lessons.shortfall import Reason
+from tensorscope.render.styles import ACCENT, BAD, CAUTION, CURSOR, GOOD, KEY, MUTED, STRONG
 from tensorscope.render.text import plain, wrapped
 
 LINES, WIDTH = 4, 76
@@ -17,10 +18,17 @@ _GLUE = "\ue000"
 _LONGEST_UNBROKEN = 40
 
 
-def lines(reading: Reading, width: int, guess: str | None = None, own: bool = False) -> list[Text]:
-    """`guess` is the learner's prediction, and `own` says that the workspace holds their go at the task."""
+def lines(
+    reading: Reading,
+    width: int,
+    marked: int | None = None,
+    guess: str | None = None,
+    own: bool = False,
+    reason: Reason = (),
+) -> list[Text]:
+    """`guess` is the learner's prediction. `own`: the workspace holds their go at the task, which `reason` faults."""
     text = _lead(reading, guess, own)
-    for part in reading.scene.text.parts:
+    for part in (*reason, *["\n"] * bool(reason), *reading.scene.text.parts):
         written = reading.written(part)
         if isinstance(part, str):
             text.append(plain(written))
@@ -28,7 +36,7 @@ def lines(reading: Reading, width: int, guess: str | None = None, own: bool = Fa
             text.append(plain(_unbroken(written), _CODE if isinstance(part, Code) else _VALUE))
     rows = wrapped(text, width)
     if reading.place.asks:
-        choices = wrapped(_choices(reading.place.step.choices), width)
+        choices = wrapped(_choices(reading.place.step.choices, marked), width)
         rows += [Text()] * (len(rows) + len(choices) < LINES) + choices
     for row in rows:
         row.plain = row.plain.replace(_GLUE, " ")
@@ -39,11 +47,20 @@ def title(place: Place) -> str:
     return f"{place.address} of {len(place.lesson.steps)} · {place.step.title}"
 
 
-def keys(place: Place, onward: Place | None, strayed: bool, has_output: bool) -> Text:
-    """`has_output`: the learner's last line printed or failed, and a short Tensor pane has no room to say how."""
+def keys(
+    place: Place, onward: Place | None, strayed: bool, has_output: bool, listening: bool, marked: int | None
+) -> Text:
+    """`has_output`: the learner's last line printed or failed, and a short Tensor pane has no room to say how.
+
+    `listening`: the strip has the focus, so that letters reach it.
+    """
     hints = [("pgdn", _next(place, onward)), ("^g", "reset step") if strayed else ("pgup", "back")]
-    if place.asks and not strayed:
-        hints.insert(0, (f"a–{ascii_lowercase[len(place.step.choices) - 1]}", "answer"))
+    if place.asks and not listening:
+        hints[1] = ("^g", "back to the question")
+    elif place.asks and marked is not None:
+        hints[0] = ("enter", f"answer ({ascii_lowercase[marked]})")
+    elif place.asks:
+        hints.insert(0, (f"a–{ascii_lowercase[len(place.step.choices) - 1]}, enter", "answer"))
     if strayed and has_output:
         hints.insert(0, ("F7", "output"))
     parts = (Text.assemble((key, KEY), " ", meaning) for key, meaning in (*hints, ("^x", "leave")))
@@ -75,9 +92,13 @@ def _lead(reading: Reading, guess: str | None, own: bool) -> Text:
     return Text.assemble(plain(words, f"{STRONG} {style}"), " ")
 
 
-def _choices(choices: tuple[str, ...]) -> Text:
-    pairs = zip(ascii_lowercase, choices, strict=False)
-    return Text("    ").join(Text.assemble((f"({key})", KEY), _GLUE, plain(_unbroken(each))) for key, each in pairs)
+def _choices(choices: tuple[str, ...], marked: int | None) -> Text:
+    return Text("    ").join(
+        plain(f"[{key}]{_GLUE}{_unbroken(choice)}", CURSOR)
+        if index == marked
+        else Text.assemble((f"({key})", KEY), _GLUE, plain(_unbroken(choice)))
+        for index, (key, choice) in enumerate(zip(ascii_lowercase, choices, strict=False))
+    )
 
 
 def _unbroken(text: str) -> str:
