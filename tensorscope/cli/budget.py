@@ -63,6 +63,7 @@ def _fields(budget: Budget) -> dict[str, object]:
         **both_ways,
         "memory": budget.memory.fields(),
         "fits": budget.fits,
+        "tight": budget.tight,
         "fixes": budget.fixes,
         "max_parameters": budget.max_parameters,
         "cluster": {"days": plan.days, "flops": budget.cluster_flops},

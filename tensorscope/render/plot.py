@@ -14,7 +14,8 @@ from tensorscope.render.text import plain
 
 Point = tuple[float, float]
 Cell = tuple[str, str]
-MARKERS = "●▲○×▼+"
+MARKERS = "■▲○×▼+"
+"""In ASCII they differ from each other, and from the `*` that stands for braille."""
 _BRAILLE = ((0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80))
 _CROWDED_MARKER_GAP = 14
 _LARGEST = 1e300
@@ -156,7 +157,7 @@ def plot(
             area.mark(points, marker, style, _CROWDED_MARKER_GAP * crowded)
     for points, marker, style, _ in drawn:
         if selected in points and selected:
-            area.mark([selected], marker or "●", f"{CURSOR} {style}")
+            area.mark([selected], marker or MARKERS[0], f"{CURSOR} {style}")
 
     label_at = {area.dot_y(tick) // 4: label for tick, label in labels.items()}
     lines = list(heading)

@@ -4,12 +4,14 @@ import re
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from rich.text import Text
 
 from tensorscope.render.styles import MUTED, STRONG
 from tensorscope.render.text import plain
 
+GUTTER = 3
 _VALUES_END = 26
 _BEFORE_UNIT = re.compile(r"(?<=\d) (?=%|[kMGTP]?i?B\b|days)")
 _GLUE = "\N{NO-BREAK SPACE}"
@@ -38,6 +40,12 @@ def answer(rank: int, label: str | Text, value: str, working: str, width: int) -
     """A labelled value, and beside it how it came about."""
     lead = Text.assemble(label, " ", (value.rjust(_VALUES_END - 1 - len(label)), STRONG), "  ")
     return paragraph(rank, working, width, MUTED, lead)
+
+
+def beside(first: list[Text], second: list[Text], width: int) -> list[Text]:
+    """Two columns, of which the first is `width` wide."""
+    pairs = zip_longest(first, second, fillvalue=Text())
+    return [Text.assemble(a, " " * (width + GUTTER - a.cell_len), b) for a, b in pairs]
 
 
 def fit(entries: Sequence[Entry], height: int = 0) -> list[Text]:

@@ -61,6 +61,49 @@ async def test_bad_fields_say_why_and_keep_the_results():
 
 
 @synchronous
+async def test_the_form_and_the_views_work_as_in_the_other_panes():
+    async with running(pane="bench", settings=LOADED) as ui:
+        await ui.press("e", "tab", "foo")
+        assert "✗ unknown dtype 'foo'; choose from auto, fp64, fp32, tf32, fp16, bf16, fp8 " in ui.text
+        assert "esc leave form" in ui.text
+        await ui.press("escape", "V")
+        assert "[reference]" in ui.text
+        await ui.click("roofline")
+        assert "[roofline]" in ui.text
+
+
+@synchronous
+async def test_no_run_is_lost_to_a_later_one():
+    async with running(pane="bench", settings=QUICK | LOADED) as ui:
+        await ui.press("ctrl+z")
+        assert "no other run" in ui.text
+        await ui.press("r", "r")
+        assert "Run 3 of 3" in ui.text
+        await ui.press("ctrl+z", "ctrl+z")
+        assert "Run 1 of 3" in ui.text and "Recorded run" in ui.text
+        await ui.press("ctrl+z")
+        assert "Run 3 of 3" in ui.text and "Recorded" not in ui.text
+
+
+@pytest.mark.parametrize(
+    ("pane", "theirs", "other"),
+    [
+        ("bench", {"shape": "8", "against": "a100", "view": "rates"}, {"shape": "odd", "view": "table"}),
+        ("budget", {"tokens-per-second": "1M", "zero": "2", "view": "time"}, {"mfu": "10%", "view": "memory"}),
+        ("train", {"dim": "8", "run": "off", "view": "napkin"}, {"dim": "", "run": "off", "view": "loss"}),
+    ],
+)
+@synchronous
+async def test_the_current_settings_put_a_pane_back(pane, theirs, other):
+    async with running(pane=pane, settings=theirs) as ui:
+        before, kept = ui.text, ui.app.pane.current_settings()
+        await ui.app.open_pane(pane, other)
+        await ui.app.open_pane(pane, kept)
+        await ui.settle()
+        assert ui.text == before
+
+
+@synchronous
 async def test_settings_are_checked_before_any_is_applied():
     async with running(pane="bench", settings=LOADED) as ui:
         before = ui.text
@@ -125,10 +168,10 @@ async def test_ctrl_c_keeps_the_rows_so_far():
 @synchronous
 async def test_b_sends_the_mfu_to_budget():
     run = load_run(RECORDED)
-    mfu = float(budget_handover(run.fastest, run, find_gpu("h100"))[0]["mfu"])
+    mfu = budget_handover(run.fastest, run, find_gpu("h100"))[0]["mfu"]
     async with running((120, 40), pane="bench", settings=LOADED) as ui:
-        await ui.press("b")
-        assert "[Budget]" in ui.text and f"{mfu:.3g}" in ui.text
+        await ui.press("f5", "v", "f4", "b")
+        assert "[Budget]" in ui.text and "[overview]" in ui.text and mfu.endswith("%") and mfu in ui.text
 
 
 def test_an_mfu_goes_to_budget_with_the_gpu_that_it_is_of():
@@ -136,10 +179,10 @@ def test_an_mfu_goes_to_budget_with_the_gpu_that_it_is_of():
         run = made_up(machine, (1000, 1000, 1000, 2e9 / rate))
         return budget_handover(run.results[0], run, find_gpu("h100"))
 
-    assert handover(A100, 156e12)[0].items() >= {"mfu": "0.5", "gpu": "A100 SXM 80GB"}.items()
-    assert handover(A100, 330e12)[0]["mfu"] == "1"
+    assert handover(A100, 156e12)[0].items() >= {"mfu": "50%", "gpu": "A100 SXM 80GB"}.items()
+    assert handover(A100, 330e12)[0]["mfu"] == "100%"
     settings, caution = handover(CPU, 989.4e9)
-    assert (settings["mfu"], settings["gpu"]) == ("0.001", "H100 SXM") and "this CPU" in caution
+    assert (settings["mfu"], settings["gpu"]) == ("0.1%", "H100 SXM") and "this CPU" in caution
 
 
 def test_budget_works_at_the_rate_of_the_row_whatever_its_dtype():

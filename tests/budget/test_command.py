@@ -1,4 +1,5 @@
 import random
+import re
 import subprocess
 import sys
 
@@ -8,7 +9,9 @@ from pytest import approx
 from tensorscope.core.accounting.budget import work_out
 from tensorscope.core.accounting.options import FieldError
 from tensorscope.core.accounting.plan import OPTIONS, read_plan
+from tensorscope.core.quantities import parse_size
 from tensorscope.render.budget.page import VIEWS, budget_page
+from tensorscope.render.budget.parts import PARTS
 
 
 @pytest.fixture
@@ -74,9 +77,10 @@ def test_the_peak_is_that_of_the_matmuls_format(budget, line, dtype):
         {"model": "gpt2", "gpus": "1", "gpu": "t4", "batch": "64"},
     ],
 )
-def test_each_fix_fits_and_cannot_be_made_smaller(texts):
+def test_each_fix_leaves_headroom_and_cannot_be_made_smaller(texts):
     def fits(changes):
-        return work_out(read_plan(texts | {key: str(value) for key, value in changes.items()})).fits
+        changed = work_out(read_plan(texts | {key: str(value) for key, value in changes.items()}))
+        return changed.fits and not changed.tight
 
     fixes = work_out(read_plan(texts)).fixes
     assert fixes and not fits({})
@@ -111,6 +115,35 @@ def test_impossible_values_are_refused(cli, line, cause):
     assert cause in done.err
 
 
+def test_a_tight_fit_says_so_and_the_first_fix_leaves_the_mathematics_alone(budget, cli):
+    line = "--model llama-3-8b --gpus 8"
+    assert budget(line)["fixes"][0]["changes"] == {"zero": 1, "checkpointing": True}
+    assert budget(f"{line} --batch 2")["fixes"][0]["changes"].keys() == {"zero", "checkpointing"}
+    tight = budget(f"{line} --zero 3")
+    assert tight["fits"] and tight["tight"] and tight["fixes"][0]["changes"] == {"checkpointing": True}
+    assert "Tight fit" in cli("budget", *line.split(), "--zero", "3").out
+
+
+@pytest.mark.parametrize("zero", "0123")
+@pytest.mark.parametrize("checkpointing", ["off", "on"])
+def test_the_rows_add_up_to_the_headline(zero, checkpointing):
+    worked = work_out(read_plan({"model": "llama-3-8b", "gpus": "8", "zero": zero, "checkpointing": checkpointing}))
+    text = "\n".join(line.plain for line in budget_page(worked, "overview", 76, 14))
+    rows = [parse_size(amount, "row") for amount in re.findall(rf"(?m)^. (?:{'|'.join(PARTS)}) +(\S+ \S+)", text)]
+    assert len(rows) == len(PARTS) and sum(rows) == approx(worked.memory.peak, rel=0.005)
+
+
+def test_the_overview_keeps_to_its_room_and_a_large_one_is_used():
+    worked, chance = work_out(read_plan({"model": "llama-3-8b", "gpus": "8"})), random.Random(0)
+    for _ in range(100):
+        height = chance.randint(8, 60)
+        assert len(budget_page(worked, "overview", chance.randint(56, 250), height)) <= height
+    lines = [line.plain for line in budget_page(worked, "overview", 196, 40)]
+    assert len(lines) > 34 and "2,541 days" in lines[0] and "Does not fit" in lines[0]
+    assert re.search(r"A100 SXM 80GB +8,056 days", "".join(lines))
+    assert re.search(r"ZeRO 3 +79.6 GB +⚠ Tight", "".join(lines))
+
+
 def test_any_form_is_drawn_or_marked():
     chance, drawn = random.Random(0), 0
     texts = ["", "1", "1e-40", "1e9", "0.5", "99999999", "1e15", "gpt3", "[x]", "\0", "~nobody", "9" * 300, "é"]
@@ -122,7 +155,7 @@ def test_any_form_is_drawn_or_marked():
         except FieldError as error:
             assert error.keys and set(error.keys) <= {option.key for option in OPTIONS}
             continue
-        assert budget_page(budget, chance.choice(VIEWS), chance.randint(1, 120), chance.randint(0, 30))
+        assert budget_page(budget, chance.choice(VIEWS), chance.randint(1, 220), chance.randint(0, 50))
         drawn += 1
     assert drawn > 30
 

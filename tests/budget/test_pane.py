@@ -41,6 +41,19 @@ async def test_presets_views_and_scrolling_by_key():
 
 
 @synchronous
+async def test_a_choice_is_picked_by_typing_and_lets_no_letter_through():
+    async with running(pane="budget") as ui:
+        await ui.press("e", *["tab"] * 8)
+        for word in ("sgd", "adagrad", "adam", "momentum"):
+            await ui.press(*word)
+            assert f"‹{word}›" in ui.text
+        await ui.press("tab", "tab", "3", "5", "q", "v", "t")
+        assert "[Budget]" in ui.text and "‹3›" in ui.text and "[overview]" in ui.text and "v view" not in ui.text
+        await ui.press("enter", "V")
+        assert "[left-out]" in ui.text
+
+
+@synchronous
 async def test_an_mfu_from_bench_replaces_a_throughput():
     async with running(pane="budget", settings={"params": "70B", "tokens-per-second": "1M"}) as ui:
         assert "41.5 %" in ui.text
@@ -59,7 +72,8 @@ async def test_a_config_is_opened_and_then_measured_in_train(tmp_path):
         await ui.press("enter")
         assert "46,473,216" in ui.text
         await ui.press("t")
-        assert "[b]é.json · N = 46,473,216 parameters" in ui.text and "exact" in ui.text
+        assert "[b]é.json · master precision · fake · N = 46,473,216" in ui.text and "exact" in ui.text
+        assert "with nothing split" in ui.text
 
 
 @synchronous

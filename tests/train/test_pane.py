@@ -54,12 +54,27 @@ async def test_large_models_and_the_users_code_wait_to_be_asked(tmp_path):
     async with running(pane="train", settings={"model": "llama-3.1-405b"}) as ui:
         assert "405,853,388,800" in ui.text and "enter measures" in ui.text
         await ui.press("r")
-        assert "--fake" in ui.text
+        assert "Press f" in ui.text
         await ui.app.open_pane("train", {"model": f"{tmp_path / 'net.py'}:build"})
         await ui.settle()
         assert "ValueError" not in ui.text
         await ui.press("enter")
         assert "raise ValueError('[b]no')" in ui.text
+
+
+@synchronous
+async def test_enter_leaves_the_form_and_f_counts_what_is_too_large():
+    async with running(pane="train", settings={"layers": "1", "batch": "100000", "run": "off"}) as ui:
+        await ui.press("e", "gpt3", "enter", "r")
+        assert "gpt3 (resized) needs" in ui.text and "Press f" in ui.text
+        await ui.press("f")
+        assert "gpt3 (resized) · fp32 · fake" in ui.text and "exact" in ui.text
+        await ui.press("f")
+        assert "enter measures it" in ui.text and "· fake" not in ui.text
+
+
+def test_only_another_size_counts_as_resized():
+    assert [read_job({"model": "gpt2", "dim": dim}).title for dim in ("768", "64")] == ["gpt2", "gpt2 (resized)"]
 
 
 def test_every_view_fits_any_room():

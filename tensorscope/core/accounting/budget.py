@@ -42,6 +42,10 @@ class Budget:
         return self.memory.peak <= self.plan.capacity
 
     @property
+    def tight(self) -> bool:
+        return self.fits and not self.plan.has_headroom(self.memory.peak)
+
+    @property
     def bytes_per_parameter(self) -> Fraction:
         """On each GPU."""
         recipe, shards = self.plan.recipe, self.plan.shards
@@ -76,7 +80,7 @@ def work_out(plan: Plan) -> Budget:
     mfu = (exact or six_nd).mfu
     if mfu > 1:
         raise FieldError(f"{RATE}: that would be {percent(mfu)} of the peak of {plan.gpus:,} × {plan.gpu.name}", RATE)
-    return Budget(plan, six_nd, exact, step, memory, () if memory.peak <= plan.capacity else tuple(find_fixes(plan)))
+    return Budget(plan, six_nd, exact, step, memory, () if plan.has_headroom(memory.peak) else tuple(find_fixes(plan)))
 
 
 def _estimate(plan: Plan, flops_per_token: int) -> Estimate:

@@ -1,4 +1,4 @@
-"""The smallest changes that make a plan fit in memory."""
+"""The smallest changes that make a plan fit in memory with headroom."""
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
@@ -12,10 +12,10 @@ from tensorscope.core.gpus import GPUS, Gpu
 
 _MOST_FIXES = 4
 _FEW = 3
-# Changes that leave the mathematics alone come first, then other hardware, then another way to train.
+# Changes that leave the mathematics alone come first, then the batch and the hardware, then another way to train.
 _COSTS = {
-    "attention": 1, "zero": 1, "checkpointing": 2, "batch": 2, "gpus": 4, "gpu": 5,
-    "precision": 7, "seq": 7, "optimizer": 9,
+    "attention": 1, "zero": 1, "checkpointing": 2, "batch": 5, "gpus": 6, "gpu": 7,
+    "precision": 10, "seq": 10, "optimizer": 13,
 }  # fmt: skip
 
 
@@ -81,4 +81,4 @@ def _changed(plan: Plan, changes: Mapping[str, Any]) -> Plan:
 
 def _fits(plan: Plan, changes: Mapping[str, Any]) -> bool:
     changed = _changed(plan, changes)
-    return changed.memory().peak <= changed.capacity
+    return changed.has_headroom(changed.memory().peak)

@@ -22,6 +22,8 @@ from tensorscope.core.gpus import GPUS, Gpu, find_gpu
 from tensorscope.core.quantities import parse_number, parse_scaled
 
 MOST_GPUS = 10**8
+HEADROOM = 0.1
+"""The share of a GPU's memory that should stay free, for what the sums leave out."""
 _MOST_PARAMETERS = 10**15
 
 
@@ -61,6 +63,9 @@ class Plan:
     @property
     def shards(self) -> Shards:
         return Shards.of_zero(self.zero, self.gpus)
+
+    def has_headroom(self, peak: int) -> bool:
+        return peak <= (1 - HEADROOM) * self.capacity
 
     def memory(self) -> Memory:
         if self.model:

@@ -57,10 +57,12 @@ def roofline_plot(run: Run | None, selected: Result | None, against: Gpu, width:
         series.insert(0, Series("other dtypes", others, False, "·", MUTED))
     intensities = [*_INTENSITIES, *(x * margin for one in series for x, _ in one.points for margin in (0.8, 1.25))]
 
+    letters = iter("ABC")  # A roof is a bare line, so it has a letter at each corner.
+
     def outline(name: str, roof: Roof, style: str) -> Series:
         low, high = min(intensities), max(intensities)
         corners = (low, min(max(roof.ridge, low), high), high)
-        return Series(name, [(x, roof.at(x)) for x in corners], marker="", style=style)
+        return Series(name, [(x, roof.at(x)) for x in corners], marker=next(letters), style=style)
 
     ratings = [selected.case.rating] if selected else ["fp32", against.training_rating]
     roofs = [

@@ -4,15 +4,14 @@ from rich.text import Text
 
 from tensorscope.core.accounting.budget import Budget
 from tensorscope.core.accounting.fixes import Fix
+from tensorscope.core.accounting.plan import Plan
 from tensorscope.core.accounting.recipe import OPTIMIZER_STATES, Recipe
 from tensorscope.core.accounting.stages import blocks_of
-from tensorscope.core.units import binary_size, count, figures, size
-from tensorscope.render.bars import stacked_bar, swatch
-from tensorscope.render.sheet import Entry, answer, line, paragraph
-from tensorscope.render.styles import BAD, GOOD, MUTED
+from tensorscope.core.units import binary_size, count, figures, percent, size
+from tensorscope.render.budget.parts import held_bar, part_label, ruler
+from tensorscope.render.sheet import Entry, answer, fit, line, paragraph
+from tensorscope.render.styles import BAD, CAUTION, GOOD, MUTED
 
-PARTS = ("parameters", "optimizer", "gradients", "activations", "scratch")
-"""In the order of `Held.parts`, which also gives each its fill."""
 _CHANGES = {
     "zero": "ZeRO {}",
     "precision": "{} precision",
@@ -25,10 +24,6 @@ _CHANGES = {
 }
 
 
-def part_label(part: str) -> Text:
-    return swatch(PARTS.index(part)) + f" {part}"
-
-
 def state_working(recipe: Recipe) -> str:
     """Where the optimizer's bytes for each parameter come from."""
     states = OPTIMIZER_STATES[recipe.optimizer]
@@ -37,48 +32,62 @@ def state_working(recipe: Recipe) -> str:
     return " + ".join(kept) or "sgd keeps nothing"
 
 
+def verdict(plan: Plan, peak: int) -> tuple[str, str]:
+    """The words, and their style."""
+    if peak > plan.capacity:
+        return "✗ Does not fit", BAD
+    return ("✓ Fits", GOOD) if plan.has_headroom(peak) else ("⚠ Tight fit", CAUTION)
+
+
+def capacity_ruler(plan: Plan, whole: int, width: int) -> Text:
+    return ruler(f"one GPU: {size(plan.capacity)}", plan.capacity / whole, width)
+
+
 def memory_entries(budget: Budget, width: int) -> list[Entry]:
     plan, memory = budget.plan, budget.memory
-    recipe, shards = plan.recipe, plan.shards
-
-    def state(part: str, nbytes: int, each: int, gpus: int, why: str = "") -> Entry:
-        working = f"{count(plan.parameters)} × {each} B{why}" + (f" ÷ {gpus:,} GPUs" if gpus > 1 else "")
-        return answer(2, part_label(part), size(nbytes), working + _at_peak(budget, part), width)
-
-    verdict = ("✓ Fits", f"bold {GOOD}") if budget.fits else ("✗ Does not fit", f"bold {BAD}")
+    words, style = verdict(plan, memory.peak)
+    need = f": {size(memory.peak)} ({binary_size(memory.peak)}) on each {size(plan.capacity)} GPU"
+    if not plan.model:
+        need += ", before activations"
+    elif budget.tight:
+        need += f", only {percent(1 - memory.peak / plan.capacity, 2)} spare"
     whole = max(plan.capacity, memory.peak)
-    need = f"{size(memory.peak)} ({binary_size(memory.peak)})"
+    picture = [held_bar(memory.at_peak, whole, width), capacity_ruler(plan, whole, width)]
+    rows, asides = _activations(budget, width)
     largest = f"{size(plan.capacity)} ÷ {figures(float(budget.bytes_per_parameter))} B a parameter, no activations"
     return [
-        line(0, verdict, f": {need} on each {size(plan.capacity)} GPU", "" if plan.model else ", before activations"),
-        Entry(1, [stacked_bar(memory.at_peak.parts, whole, width), _ruler(plan.capacity, whole, width)]),
-        state("parameters", memory.parameters, recipe.sizes.weight, shards.parameters),
-        state("optimizer", memory.optimizer, recipe.optimizer_bytes, shards.optimizer, f" ({state_working(recipe)})"),
-        state("gradients", memory.gradients, recipe.sizes.weight, shards.gradients),
-        *_activations(budget, width),
+        line(0, (words, f"bold {style}"), need),
+        # One entry, since the bar needs its whole legend, and the rows must add up to the headline.
+        Entry(1, [*picture, *fit([*_state(budget, width), *rows])]),
+        *asides,
         answer(5, "largest model", count(budget.max_parameters), largest, width),
         *_fixes(budget, width),
     ]
 
 
-def _at_peak(budget: Budget, part: str) -> str:
-    """The bar shows the peak, where a part may not be at its largest."""
-    held = getattr(budget.memory.at_peak, part)
-    return "" if held == getattr(budget.memory, part) else f"; {size(held)} at the peak"
+def _state(budget: Budget, width: int) -> list[Entry]:
+    plan, memory = budget.plan, budget.memory
+    recipe, shards = plan.recipe, plan.shards
+
+    def row(part: str, each: int, gpus: int, why: str = "") -> Entry:
+        held, most = size(getattr(memory.at_peak, part)), size(getattr(memory, part))
+        working = f"{count(plan.parameters)} × {each} B{why}" + (f" ÷ {gpus:,} GPUs" if gpus > 1 else "")
+        return answer(
+            0, part_label(part), held, working if held == most else f"at the peak, of {most} = {working}", width
+        )
+
+    return [
+        row("parameters", recipe.sizes.weight, shards.parameters),
+        row("optimizer", recipe.optimizer_bytes, shards.optimizer, f" ({state_working(recipe)})"),
+        row("gradients", recipe.sizes.weight, shards.gradients),
+    ]
 
 
-def _ruler(capacity: int, whole: int, width: int) -> Text:
-    """How much of the bar one GPU holds."""
-    cells, label = max(1, round(width * capacity / whole)), f" one GPU: {size(capacity)} "
-    if cells < len(label) + 4:
-        return Text(("└" + "─" * (cells - 2) + "┘")[-cells:] + label)
-    return Text("└" + label.center(cells - 2, "─") + "┘")
-
-
-def _activations(budget: Budget, width: int) -> list[Entry]:
+def _activations(budget: Budget, width: int) -> tuple[list[Entry], list[Entry]]:
+    """The remaining rows of the peak, and what may be said after them."""
     plan, memory, label = budget.plan, budget.memory, part_label("activations")
     if plan.model is None or memory.activations is None:
-        return [answer(2, label, "left out", "they need a preset or a config.json", width)]
+        return [answer(0, label, "left out", "they need a preset or a config.json", width)], []
     tokens = plan.recipe.tokens
     _, layer, _ = blocks = blocks_of(plan.model, plan.recipe)
     copies = sum(b.repeats * stage.weight_copy for b in blocks if b.checkpoint is None for stage in b.stages)
@@ -86,19 +95,15 @@ def _activations(budget: Budget, width: int) -> list[Entry]:
     ends = memory.activations - copies - layer.repeats * each
     working = f"{tokens:,} tokens × ({layer.repeats} × {size(each / tokens)} + {size(ends / tokens)})"
     working += f" + {size(copies)} of bf16 weights" if copies else ""
-    visible = memory.at_peak.scratch > max(memory.peak, plan.capacity) / width
-    held = " + ".join(size(nbytes) for nbytes in memory.at_peak.parts)
-    return [
-        answer(2, label, size(memory.activations), working, width),
-        answer(8, "", "", "batch × seq × (layers × what one keeps + the head and the loss)", width),
-        answer(
-            2 if visible else 5,
-            part_label("scratch"),
-            size(memory.at_peak.scratch),
-            "short-lived tensors at the peak",
-            width,
-        ),
-        answer(6, "peak", size(memory.peak), f"{held}, as held during {memory.peak_during}", width),
+    held, kept = size(memory.at_peak.activations), size(memory.activations)
+    rows = [
+        answer(0, label, held, working if held == kept else f"at the peak; forward keeps {kept}", width),
+        answer(0, part_label("scratch"), size(memory.at_peak.scratch), "short-lived tensors at the peak", width),
+    ]
+    return rows, [
+        answer(6, "= peak", size(memory.peak), f"the most that is held at once, during {memory.peak_during}", width),
+        *[answer(6, "forward keeps", kept, working, width)] * (held != kept),
+        answer(8, "", "", "forward keeps batch × seq × (layers × what one keeps + the head and the loss)", width),
     ]
 
 
@@ -107,13 +112,13 @@ def _describe(fix: Fix) -> str:
 
 
 def _fixes(budget: Budget, width: int) -> list[Entry]:
-    if budget.fits:
+    if budget.fits and not budget.tight:
         return []
     if not budget.fixes:
-        return [paragraph(1, "No setting here makes it fit: it needs tensor parallelism.", width)]
-    entries = []
-    for number, fix in enumerate(budget.fixes):
-        lead = Text.assemble(("→ it fits with " if number == 0 else "       or with ", MUTED))
-        rank = (1, 5, 7, 7)[number]
-        entries.append(paragraph(rank, f"{_describe(fix)}: {size(fix.peak)}", width, GOOD, lead))
-    return entries
+        return [paragraph(0, "No setting here leaves enough room: it needs tensor parallelism.", width)]
+    first = "→ more room with " if budget.tight else "→ it fits with "
+    leads = [Text.assemble((lead.rjust(len(first)), MUTED)) for lead in (first, "or with ")]
+    return [
+        paragraph((0, 5, 7, 7)[number], f"{_describe(fix)}: {size(fix.peak)}", width, GOOD, leads[number > 0])
+        for number, fix in enumerate(budget.fixes)
+    ]

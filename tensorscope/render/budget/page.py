@@ -1,15 +1,20 @@
 """The views of a budget."""
 
+from collections.abc import Callable
+
 from rich.text import Text
 
 from tensorscope.core.accounting.budget import Budget
 from tensorscope.core.units import size
+from tensorscope.render.budget.compare import other_gpus, other_splits
 from tensorscope.render.budget.memory import memory_entries
 from tensorscope.render.budget.time import time_entries
-from tensorscope.render.sheet import fit, line, paragraph
+from tensorscope.render.sheet import GUTTER, Entry, beside, fit, line, paragraph
 from tensorscope.render.styles import MUTED, STRONG
 
 VIEWS = ("overview", "time", "memory", "left-out")
+_TWO_COLUMNS = 2 * 76 + GUTTER
+_NARROWEST_COMPARISON = 76
 
 
 def left_out(budget: Budget) -> list[str]:
@@ -32,12 +37,34 @@ def left_out(budget: Budget) -> list[str]:
 
 def budget_page(budget: Budget, view: str, width: int, height: int = 0) -> list[Text]:
     """The overview gives up lines to fit `height`. The other views are whole, and scroll."""
-    notes = [line(9, ("Left out", STRONG)), *(paragraph(9, note, width, MUTED, "· ") for note in left_out(budget))]
     if view == "left-out":
         return fit([paragraph(0, note, width, lead="· ") for note in left_out(budget)])
-    if view != "overview":
-        return fit((time_entries if view == "time" else memory_entries)(budget, width))
-    entries = [*time_entries(budget, width), line(4), *memory_entries(budget, width)]
+    if view == "time":
+        return _with_spare(fit(time_entries(budget, width)), other_gpus, budget, width, height)
+    if view == "memory":
+        return _with_spare(fit(memory_entries(budget, width)), other_splits, budget, width, height)
+    if width < _TWO_COLUMNS or not height:
+        entries = [*time_entries(budget, width), line(4), *memory_entries(budget, width)]
+        return _with_notes(entries, budget, width, height)
+    half = (width - GUTTER) // 2
+    left = _with_spare(fit(time_entries(budget, half), height), other_gpus, budget, half, height)
+    right = _with_spare(fit(memory_entries(budget, half), height), other_splits, budget, half, height)
+    shorter = min(left, right, key=len)
+    shorter[:] = _with_notes([Entry(0, shorter)], budget, half, height)
+    return beside(left, right, half)
+
+
+def _with_spare(
+    lines: list[Text], more: Callable[[Budget, int], list[Text]], budget: Budget, width: int, height: int
+) -> list[Text]:
+    """Adds `more` if all of it has room."""
+    longer = [*lines, Text(), *more(budget, width)] if width >= _NARROWEST_COMPARISON else lines
+    return longer if len(longer) <= height else lines
+
+
+def _with_notes(entries: list[Entry], budget: Budget, width: int, height: int) -> list[Text]:
+    """Adds what is left out: in full if all has room, or else in one line."""
+    notes = [line(9, ("Left out", STRONG)), *(paragraph(9, note, width, MUTED, "· ") for note in left_out(budget))]
     whole = fit([*entries, line(9), *notes])
     if not height or len(whole) <= height:
         return whole

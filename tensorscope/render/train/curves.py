@@ -50,7 +50,7 @@ def loss_lines(run: Run, earlier: Run | None, width: int, height: int) -> list[T
         now, before = _differences(run.job, earlier.job), _differences(earlier.job, run.job)
         series = [
             Series(f"before: {before or 'the same'}", _points(earlier.report.losses), marker="○", style=MUTED),
-            Series(f"now: {now or 'the same'}", series[0].points, marker="●", style=series[0].style or ACCENT),
+            Series(f"now: {now or 'the same'}", series[0].points, marker="■", style=series[0].style or ACCENT),
         ]
     last = len(losses) if run.report.diverged_at and not earlier else max(len(losses), run.report.steps)
     x, y = _axes(series, "step", last, width, ())
@@ -60,7 +60,7 @@ def loss_lines(run: Run, earlier: Run | None, width: int, height: int) -> list[T
 
 def scale_lines(run: Run, width: int, height: int) -> list[Text]:
     scales = run.report.scales
-    series = [Series("first step", _points([scale.first for scale in scales]), marker="●", style=ACCENT)]
+    series = [Series("first step", _points([scale.first for scale in scales]), marker="■", style=ACCENT)]
     if last := [scale.last for scale in scales if scale.last is not None]:
         series.insert(0, Series("last step", _points(last), marker="○", style=MUTED))
     x, y = _axes(series, "layer", len(scales), width, (1,))

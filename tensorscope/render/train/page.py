@@ -1,10 +1,8 @@
 """The views of a run."""
 
-from itertools import zip_longest
-
 from rich.text import Text
 
-from tensorscope.render.sheet import fit, paragraph
+from tensorscope.render.sheet import GUTTER, beside, fit, paragraph
 from tensorscope.render.styles import MUTED
 from tensorscope.render.train.curves import loss_lines, scale_lines
 from tensorscope.render.train.modules import module_lines
@@ -17,7 +15,6 @@ VIEWS = ("overview", "napkin", "memory", "modules", "loss", "scale")
 _LOWEST_CHART = 8
 _PRINTED_CHART = 13
 _WIDE, _WIDEST = 100, 170
-_GUTTER = 3
 
 
 def train_page(run: Run, earlier: Run | None, view: str, width: int, height: int) -> list[Text]:
@@ -42,11 +39,11 @@ def train_page(run: Run, earlier: Run | None, view: str, width: int, height: int
 
 def _overview(run: Run, earlier: Run | None, width: int, height: int) -> list[Text]:
     left = width * 4 // 7
-    right = width - left - _GUTTER
+    right = width - left - GUTTER
     if width < _WIDEST:
         table = fit(table_entries(run, earlier, width), height)
     else:
-        table = _beside(fit(table_entries(run, earlier, left), height), napkin_lines(run, right)[:height], left)
+        table = beside(fit(table_entries(run, earlier, left), height), napkin_lines(run, right)[:height], left)
     measured, room = run.report.measured, height - len(table) - 1
     if measured is None or room < _LOWEST_CHART:
         return table
@@ -56,12 +53,7 @@ def _overview(run: Run, earlier: Run | None, width: int, height: int) -> list[Te
         curves = [*loss_lines(run, earlier, right, room // 2), Text(), *scale_lines(run, right, (room - 1) // 2)]
     else:
         curves = loss_lines(run, earlier, right, room)
-    return [*table, Text(), *_beside(timeline_lines(measured.timeline, left, room), curves, left)]
-
-
-def _beside(first: list[Text], second: list[Text], width: int) -> list[Text]:
-    pairs = zip_longest(first, second, fillvalue=Text())
-    return [Text.assemble(a, " " * (width + _GUTTER - a.cell_len), b) for a, b in pairs]
+    return [*table, Text(), *beside(timeline_lines(measured.timeline, left, room), curves, left)]
 
 
 def printed_page(run: Run, width: int) -> list[Text]:

@@ -7,7 +7,7 @@ from rich.text import Text
 from tensorscope.core import units
 from tensorscope.core.accounting.models import Transformer
 from tensorscope.core.units import figures, percent, size
-from tensorscope.render.budget.memory import part_label
+from tensorscope.render.budget.parts import part_label
 from tensorscope.render.sheet import Entry, line, paragraph
 from tensorscope.render.styles import BAD, CAUTION, GOOD, KEY, MUTED, STRONG
 from tensorscope.render.text import dotted, plain

@@ -8,8 +8,7 @@ from rich.text import Text
 from tensorscope.core.accounting.costs import Held
 from tensorscope.core.units import size
 from tensorscope.protocol.train import Moment
-from tensorscope.render.bars import swatch
-from tensorscope.render.budget.memory import PARTS, part_label
+from tensorscope.render.budget.parts import PARTS, fill, part_label
 from tensorscope.render.styles import MUTED, STRONG
 
 _NARROWEST_PHASE = 10
@@ -60,7 +59,7 @@ def timeline_lines(timeline: Sequence[Moment], width: int, height: int) -> list[
         text = Text.assemble(((size(high) * labelled).rjust(_MARGIN) + "│┤"[labelled], MUTED))
         for part, run in groupby(_main_part(top, low, high) for top in tops):
             length = len(list(run))
-            text.append(swatch(part, length) if part is not None else " " * length)
+            text.append(fill(part, length) if part is not None else " " * length)
         lines.append(text)
     spans = "".join(f"└{name.center(len(helds) - 2, '─')}┘"[: len(helds)] for name, helds in phases)
     return [*lines, Text(" " * (_MARGIN + 1) + spans, MUTED)]

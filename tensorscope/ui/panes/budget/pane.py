@@ -35,7 +35,7 @@ class BudgetPane(WorksheetPane):
 
     def __init__(self, shared: Shared) -> None:
         self._pages = Pages(VIEWS, self._page)
-        super().__init__(shared, OptionForm("The run", OPTIONS, widths=(23, 21, 21, 18)), self._pages)
+        super().__init__(shared, OptionForm("The run", OPTIONS, widths=(21, 18, 21, 17)), self._pages)
         self._budget = work_out(read_plan({}))
 
     def on_mount(self) -> None:
