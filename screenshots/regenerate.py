@@ -14,7 +14,7 @@ SHOTS = {
     "bench": "--pane bench --set load=tests/bench/cpu-run.json",
     "budget": "--pane budget --set model=llama-3-8b --set gpus=8 --set tokens=1T --set price=2 --set zero=1",
     "train": "--pane train --set model=llama-3-8b --set fake=on --set precision=bf16 --set optimizer=momentum",
-    "learn": "--pane learn --set lesson=einops:8 --theme light --keys b",
+    "learn": "--pane learn --set lesson=einops:8 --theme light --keys b enter",
 }
 
 for name, arguments in SHOTS.items():

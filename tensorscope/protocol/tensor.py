@@ -9,6 +9,7 @@ from tensorscope.protocol.base import Request
 Effect = Literal["same", "view", "copy", "new", "in-place", "error", "none"]
 Value = bool | int | float | complex | str | None
 LAST_RESULT = "_"
+HUES = 7
 
 
 @dataclass(frozen=True)

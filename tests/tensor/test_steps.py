@@ -7,7 +7,7 @@ import weakref
 import pytest
 import torch
 
-from tensorscope.protocol.tensor import ListVariables
+from tensorscope.protocol.tensor import HUES, ListVariables
 
 
 @pytest.mark.parametrize(
@@ -276,3 +276,9 @@ def test_an_array_whose_tensor_moved_is_not_read(prompt):
 
 def test_a_progress_bar_leaves_its_last_state(prompt):
     assert prompt.run(r"print('\r0 %\r100 %\r\ndone')").output == "100 %\ndone"
+
+
+@pytest.mark.parametrize("side", [7, 14, 28, 32, 56, 224])
+def test_the_channels_of_an_image_differ_in_hue(prompt, side):
+    prompt.run(f"pixel = torch.zeros(3, {side}, {side})[:, 0, 0]")
+    assert len({cell.hue % HUES for cell in prompt.cells("pixel")}) == 3

@@ -14,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 
 from tensorscope.engine.arrays import Array
+from tensorscope.protocol.tensor import HUES
 
 Owner = torch.UntypedStorage | np.ndarray[Any, Any]
 Bytes = NDArray[np.uint8]
@@ -129,7 +130,9 @@ class Memory:
         run = self.run or _usual_run(self.nbytes // self.itemsize)
         runs, places = np.divmod(offsets // self.itemsize, run)
         period = min(run, 16)
-        hues, shades = runs + self.first_hue, places % period / max(period - 1, 1)
+        # Each round of the hues starts one later, or the channels of a 224-row image would all look alike.
+        hues = runs + runs // HUES + runs // HUES**2 + self.first_hue
+        shades = places % period / max(period - 1, 1)
         if self.origin and self.depth < 64:
             which, slots = self.origin.locate(offsets // self.origin.itemsize)
             for number in np.unique(which[which >= 0]):

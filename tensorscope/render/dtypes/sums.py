@@ -72,7 +72,7 @@ def sum_chart(task: Sum, run: Run, width: int, height: int) -> list[Text]:
     exact = [(float(done), codec.as_float(task.exact_after(done))) for done in (0, last)]
     series = [
         Series("exact", exact, marker="○", style=MUTED),
-        Series(run.fmt.short, [(float(done), run.total_after(done)) for done in additions], marker="●", style=ACCENT),
+        Series(run.fmt.short, [(float(done), run.total_after(done)) for done in additions], marker="■", style=ACCENT),
     ]
     return plot(series, width, height, Axis("additions"), Axis("total", format=lambda value: rough(value, 6)))
 

@@ -9,7 +9,7 @@ from functools import lru_cache
 from rich.color import Color
 from rich.style import Style
 
-from tensorscope.protocol.tensor import Cell, Value
+from tensorscope.protocol.tensor import HUES, Cell, Value
 from tensorscope.render.styles import MUTED
 from tensorscope.render.text import printable
 
@@ -40,7 +40,7 @@ def _tint(hue: int, shade: int) -> Style:
 
 
 def tint(cell: Cell) -> Style:
-    return _tint(cell.hue % len(_HUES), round(cell.shade * _SHADES))
+    return _tint(cell.hue % HUES, round(cell.shade * _SHADES))
 
 
 def flat_colours() -> dict[tuple[int, int, int], int]:
