@@ -7,7 +7,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 SHOTS = {
-    "tensor": """--size 112x38 -c "x = torch.arange(48.).view(2, 2, 3, 4)" -c "t = x.transpose(1, 2)"
+    "tensor": """--size 120x38 -c "x = torch.arange(48.).view(2, 2, 3, 4)" -c "t = x.transpose(1, 2)"
         -c "y = rearrange(x, 'b h s d -> b s (h d)')" --keys escape down right right right right""",
     "failed-view": "--keys y.view(12) enter escape down down right",
     "dtypes": "--pane dtypes --set value=1e-8",

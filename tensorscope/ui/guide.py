@@ -3,8 +3,8 @@
 from typing import ClassVar, Literal
 
 from textual.binding import Binding, BindingType
-from textual.screen import Screen
 
+from tensorscope.ui.lean import LeanScreen
 from tensorscope.ui.widgets.canvas import Canvas
 
 Move = Literal["forward", "back", "resume", "leave"]
@@ -15,7 +15,7 @@ class Guide(Canvas):
         raise NotImplementedError
 
 
-class MainScreen(Screen[None]):
+class MainScreen(LeanScreen):
     """The keys are the screen's, so that a dialog above it keeps its own page keys."""
 
     PLACE = "Lesson"

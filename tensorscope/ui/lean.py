@@ -1,17 +1,20 @@
-"""Send less for a small change, which is what a slow SSH link feels.
+"""Draw and send less for a small change, which is what a slow SSH link feels.
 
-Textual repaints from a widget's left edge, and spells out every colour of every run. This uses its
+Textual renders whole widgets, repaints from their left edge, and spells out every colour of every run. This uses its
 private compositor, which is why pyproject.toml caps Textual's version.
 """
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
 from rich.console import Console, RenderableType
-from textual._compositor import ChopsUpdate
+from textual._compositor import ChopsUpdate, Compositor
 from textual.app import App
+from textual.geometry import Region
 from textual.screen import Screen
+from textual.strip import Strip
 
 _RUN = re.compile(r"\x1b\[([\d;]+)m([^\x1b]*)\x1b\[0m")
 _CODE = re.compile(r"[34]8;2;\d+;\d+;\d+|[34]8;5;\d+|\d+")
@@ -23,6 +26,23 @@ class LeanApp(App[None]):
         if isinstance(renderable, ChopsUpdate):
             renderable = _LeanUpdate(renderable.chops, renderable.spans, renderable.chop_ends)
         super()._display(screen, renderable)
+
+
+class LeanScreen(Screen[None]):
+    def __init__(self, id: str) -> None:
+        super().__init__(id=id)
+        self._compositor = _LeanCompositor()
+
+
+class _LeanCompositor(Compositor):
+    def _get_renders(self, crop: Region | None = None) -> Iterator[tuple[Region, Region, list[Strip]]]:
+        """Only what the crop touches. What lies beside it comes out wrong, and `_LeanUpdate` never sends that."""
+        crop = crop or self.size.region
+        for widget, (region, clip) in self.visible_widgets.items():
+            shown = region.intersection(clip)
+            if touched := shown.intersection(crop):
+                rows = Region(shown.x, touched.y, shown.width, touched.height)
+                yield rows, clip, widget.render_lines(rows.translate(-region.offset))
 
 
 class _LeanUpdate(ChopsUpdate):

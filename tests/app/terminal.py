@@ -49,6 +49,13 @@ class Terminal:
         self._drawn = len(self.output)
         return "\n".join(self._screen.display)
 
+    @property
+    def cells(self):
+        """Each character with its colours. A space has no foreground to speak of."""
+        assert self.text
+        rows = ([self._screen.buffer[y][x] for x in range(self._screen.columns)] for y in range(self._screen.lines))
+        return [[(cell.data, cell.bg, cell.data != " " and cell.fg) for cell in row] for row in rows]
+
     def expect(self, words, timeout=60):
         """Seconds from the start until the words arrived."""
         deadline = time.monotonic() + timeout

@@ -11,6 +11,7 @@ from tests.app.terminal import Terminal
 
 APP = [sys.executable, "-m", "tensorscope"]
 CTRL_C, CTRL_Q, F8, LEFT, BACKSPACE = "\x03", "\x11", "\x1b[19~", "\x1b[D", "\x7f"
+F1 = "\x1bOP"
 LEAVE_FULL_SCREEN = b"\x1b[?1049l"
 PROGRAM = """
 import random, signal, torch, tensorscope
@@ -120,3 +121,23 @@ def test_explore_follows_a_resize_after_readline_has_exported_the_size():
         app.expect("Storage S1")
         app.child.setwinsize(10, 40)
         assert app.expect("40×10")
+
+
+def test_small_updates_add_up_to_a_full_repaint():
+    with Terminal([*APP, "-c", "x = torch.arange(4000).view(2, 40, 50).mT"], (120, 40)) as app:
+        app.expect("x[0, 0, 0]")
+        app.send("\x1b")
+        app.expect("transpose")
+        for key in "jjlll]" + "l" * 20 + "kh":
+            app.send(key)
+            app.drain(0.02)
+        app.expect("x[1, 1, 22]")
+        app.drain(0.5)
+        patched = app.cells
+        for words in ("Type Python with", "x[1, 1, 22]"):
+            app.send(F1)
+            app.expect(words)
+        deadline = time.monotonic() + 10
+        while app.cells != patched and time.monotonic() < deadline:
+            app.read(0.1)
+        assert app.cells == patched

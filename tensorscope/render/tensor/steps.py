@@ -128,7 +128,9 @@ def stage_table(step: Step, width: int, selected: int | None = None) -> list[Tex
     if not step.stages:
         return []
     rows = [("", "axes" * any(s.tensor.axes for s in step.stages), "shape", "stride"), *map(_stage_words, step.stages)]
-    widths = [max(len(row[column]) for row in rows) for column in range(4)]
+    if INDENT + sum(_widths(rows)) + 2 * len(rows[0]) + len(_effect(None, 0)) > width:
+        rows = [(name, axes, shape.replace(" ", ""), stride.replace(" ", "")) for name, axes, shape, stride in rows]
+    widths = _widths(rows)
     lines = []
     for number, row in enumerate(rows, start=-1):
         here = number == selected
@@ -144,6 +146,10 @@ def stage_table(step: Step, width: int, selected: int | None = None) -> list[Tex
     if step.stages_left_out:
         lines.append(Text(f"{' ' * INDENT}… and {step.stages_left_out:,} more operations", MUTED))
     return lines
+
+
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(len, column)) for column in zip(*rows, strict=True)]
 
 
 def _stage_words(stage: Stage) -> tuple[str, str, str, str]:

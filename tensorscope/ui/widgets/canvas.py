@@ -35,7 +35,8 @@ class Canvas(Widget):
         self._rendered: list[Line] = []
         self._by_content: dict[object, Line] = {}
         self._drawn_for = Size(0, 0)
-        self._base_style = Style()
+        self._base_style: Style | None = None
+        self.auto_links = False
         self._captions = ("", "")
         self.caption(title or "")
 
@@ -77,11 +78,12 @@ class Canvas(Widget):
     def render_lines(self, crop: Region) -> list[Strip]:
         if self.size != self._drawn_for:
             self._draw_now()
-        self._base_style = self.rich_style
+        self._base_style = None
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
-        base, width = self._base_style, self._drawn_for.width
+        self._base_style = base = self._base_style or self.rich_style
+        width = self._drawn_for.width
         line = [Segment(text, base + style) for text, style, _ in self._rendered[y]] if y < len(self._rendered) else []
         return Strip(Segment.adjust_line_length(line, width, base), width)
 
