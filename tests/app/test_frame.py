@@ -95,6 +95,17 @@ async def test_the_palette_runs_any_action():
         assert ui.app.shared.session.steps[-1].code == "z = y.contiguous()"
 
 
+@pytest.mark.parametrize("key", ["ctrl+p", "ctrl+o", "f1"])
+@synchronous
+async def test_a_double_click_and_a_double_escape_close_only_the_dialog(key):
+    async with running() as ui:
+        await ui.press(key)
+        for event in (events.MouseDown, events.MouseUp) * 2:
+            ui.app.post_message(event(None, 0, 23, 0, 0, 1, False, False, False, screen_x=0, screen_y=23))
+        await burst(ui, "escape", "escape")
+        assert ui.app.is_running and ui.app.screen is ui.app.main_screen
+
+
 @synchronous
 async def test_a_small_window_says_so_and_recovers():
     async with running() as ui:
