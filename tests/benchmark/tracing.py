@@ -1,7 +1,6 @@
 """A GPT-2-small forward and backward pass, traced and untraced in turn."""
 
 import time
-from statistics import median
 
 import torch
 from torch import nn
@@ -21,10 +20,10 @@ def tracing():
         nn.functional.cross_entropy((blocks(embed(ids)) @ embed.weight.T)[0], ids[0]).backward()
         return time.perf_counter() - started
 
-    def ratio():
-        plain = step()
+    def traced():
         with tensorscope.trace():
-            return step() / plain
+            return step()
 
-    ratio()
-    yield "traced ÷ untraced GPT-2 step, 128 tokens", median(ratio() for _ in range(9)), "×", "at most 1.15"
+    # Page faults on the large gradients slow some steps by a third, traced or not.
+    with_trace, without = zip(*((traced(), step()) for _ in range(15)), strict=True)
+    yield "traced ÷ untraced GPT-2 step, 128 tokens", min(with_trace) / min(without), "×", "at most 1.15"
