@@ -8,14 +8,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from tensorscope.core import script, statements
 from tensorscope.core.errors import EngineLost, InputError, Interrupted, TensorscopeError
 from tensorscope.core.filekinds import is_script
-from tensorscope.core.script import Entry
-from tensorscope.core.textfiles import as_path, read_text
+from tensorscope.core.steps import script, statements
+from tensorscope.core.steps.script import ScriptEntry
+from tensorscope.core.text.files import as_path, read_text
 from tensorscope.protocol.base import Engine, Request
 from tensorscope.protocol.startup import Startup
-from tensorscope.protocol.tensor import Reset, Run, Step, StepError, TakeBack
+from tensorscope.protocol.tensor import Reset, RunStep, Step, StepError, TakeBack
 
 SLOW_SECONDS = 3.0
 Consent = Literal["run", "skip", "cancel"]
@@ -23,24 +23,24 @@ AskConsent = Callable[[Sequence[tuple[int, Step]]], Awaitable[Consent]]
 
 
 @dataclass(frozen=True)
-class Source:
+class StepSource:
     """The statements that a file or a command line stands for."""
 
-    entries: tuple[Entry, ...] = ()
+    entries: tuple[ScriptEntry, ...] = ()
     script: str | None = None
 
     @classmethod
-    def of_file(cls, path: Path, raw_dtype: str | None = None) -> "Source":
+    def of_file(cls, path: Path, raw_dtype: str | None = None) -> "StepSource":
         if raw_dtype is None and is_script(path):
             return cls(tuple(script.load(read_text(path), str(path))), str(path))
-        return cls((Entry(script.opening(str(path.absolute()), raw_dtype)),))
+        return cls((ScriptEntry(script.opening(str(path.absolute()), raw_dtype)),))
 
     @classmethod
-    def of_code(cls, *texts: str) -> "Source":
-        return cls(tuple(Entry(code) for text in texts for code in statements.split(text.replace("\r\n", "\n"))))
+    def of_code(cls, *texts: str) -> "StepSource":
+        return cls(tuple(ScriptEntry(code) for text in texts for code in statements.split(text.replace("\r\n", "\n"))))
 
     @classmethod
-    def of_startup(cls, startup: Startup) -> "Source":
+    def of_startup(cls, startup: Startup) -> "StepSource":
         if startup.raw_dtype and not startup.file:
             raise InputError("--dtype needs a FILE to read")
         first = cls.of_file(as_path(startup.file), startup.raw_dtype) if startup.file else cls()
@@ -58,7 +58,7 @@ async def without_asking(steps: Sequence[tuple[int, Step]]) -> Consent:
 class Session:
     def __init__(self, engine: Engine, in_full: bool = False) -> None:
         self.steps: list[Step] = []
-        self.waiting: deque[Entry] = deque()
+        self.waiting: deque[ScriptEntry] = deque()
         """Entered and not yet finished; the first is running."""
         self.device = ""
         """Empty until the engine has answered once."""
@@ -83,7 +83,7 @@ class Session:
         """Whether the engine holds what the steps made."""
         return self._built_after == self._engine.losses
 
-    def enter(self, source: Source) -> None:
+    def enter(self, source: StepSource) -> None:
         """Queue statements; `work` runs them."""
         if source.script and not self.steps and not self.is_current:
             self._script = source.script
@@ -132,11 +132,11 @@ class Session:
     async def redo(self) -> bool:
         if not self._undone:
             return False
-        self.waiting.append(Entry(self._undone.pop().code))
+        self.waiting.append(ScriptEntry(self._undone.pop().code))
         await self.work()
         return True
 
-    async def start_over(self, source: Source, steps: Sequence[Step] = ()) -> list[Step]:
+    async def start_over(self, source: StepSource, steps: Sequence[Step] = ()) -> list[Step]:
         """Replace everything by earlier `steps` and then `source`. Gives back the steps that were replaced."""
         async with self._turn:
             replaced, self.steps, self._built_after = self.steps, list(steps), None
@@ -145,18 +145,18 @@ class Session:
         await self.work()
         return replaced
 
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[ScriptEntry]:
         return [*map(_entry, self.steps), *self.waiting]
 
     def _announce(self) -> None:
         for listener in self.listeners:
             listener()
 
-    async def _run(self, entry: Entry, number: int) -> Step:
+    async def _run(self, entry: ScriptEntry, number: int) -> Step:
         if entry.outcome == "not run":
             return _not_run(entry.code, "It did not finish before, so it was not run again.")
         try:
-            return await self._engine.ask(Run(entry.code, number, self._in_full))
+            return await self._engine.ask(RunStep(entry.code, number, self._in_full))
         except TensorscopeError as error:
             # Lost, or stopped while taking stock: either way its variables can no longer be trusted.
             self._built_after = None
@@ -187,7 +187,7 @@ class Session:
                     if consent == "skip" and _is_costly(step):
                         self.steps[index] = _not_run(step.code, "It was skipped when the steps were run again.")
                     elif step.replayable and not step.touched_caller:
-                        self.steps[index] = await self._run(Entry(step.code), index + 1)
+                        self.steps[index] = await self._run(ScriptEntry(step.code), index + 1)
                     if not self.is_current:
                         break
         finally:
@@ -209,10 +209,10 @@ def _not_run(code: str, why: str) -> Step:
     return Step(code, "error", error=StepError("NotRun", why), replayable=False)
 
 
-def _entry(step: Step) -> Entry:
+def _entry(step: Step) -> ScriptEntry:
     tree = statements.parse(step.code)
     is_expression = bool(tree and tree.body and isinstance(tree.body[-1], ast.Expr))
     outcome: Literal["ran", "failed", "not run"] = (
         "not run" if not step.replayable else "failed" if step.error else "ran"
     )
-    return Entry(step.code, outcome, is_expression and step.tensor is not None)
+    return ScriptEntry(step.code, outcome, is_expression and step.tensor is not None)

@@ -4,9 +4,9 @@ from tensorscope.api.show import print_picture
 from tensorscope.api.variables import gather
 from tensorscope.engine.router import Context
 from tensorscope.engine.server import Server
-from tensorscope.engine.tensor.sandbox import GlobalState
+from tensorscope.engine.tensor.run.capture import GlobalState
 from tensorscope.engine.tensor.workspace import Workspace
-from tensorscope.launch.guest import app_on_this_terminal, has_terminal
+from tensorscope.launch.explore_child import app_on_this_terminal, has_terminal
 
 
 def explore(*tensors: object, **named: object) -> None:

@@ -1,9 +1,9 @@
 import os
 from typing import Any
 
-from tensorscope.core.textfiles import as_path
+from tensorscope.core.text.files import as_path
 from tensorscope.engine.files import open_tensors
-from tensorscope.engine.tensor.unfold import branches
+from tensorscope.engine.tensor.state.unfold import branches
 
 
 def load(path: str | os.PathLike[str], dtype: str | None = None) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from tensorscope.api.variables import gather
 from tensorscope.engine.router import Context, answer
 from tensorscope.engine.tensor.workspace import Workspace
 from tensorscope.render.console import print_to
-from tensorscope.render.tensor.report import Report
+from tensorscope.render.tensor.report import PrintedSteps
 
 
 def show(*tensors: object, **named: object) -> None:
@@ -16,4 +16,4 @@ def show(*tensors: object, **named: object) -> None:
 def print_picture(variables: Mapping[str, object], draw_each: bool) -> None:
     context = Context(workspace=Workspace(variables))
     names = [variable.name for variable in context.workspace.variables if not variable.nested] if draw_each else []
-    print_to(sys.stdout, Report(lambda request: answer(request, context), names=names).draw)
+    print_to(sys.stdout, PrintedSteps(lambda request: answer(request, context), names=names).draw)

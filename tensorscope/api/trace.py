@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tensorscope.core.errors import InputError
-from tensorscope.core.quantities import parse_size
-from tensorscope.engine.trace.recorder import Recorder
+from tensorscope.core.text.quantities import parse_size
+from tensorscope.engine.trace.tracer import Tracer
 from tensorscope.protocol.trace import Findings, LineCopies, LineWarning
 from tensorscope.render.console import print_to
 from tensorscope.render.trace import draw_findings, over_limit
@@ -48,7 +48,7 @@ def trace(max_copied: int | float | str | None = None) -> Iterator[Report]:
         limit = None if max_copied is None else parse_size(str(max_copied), "max_copied")
     except InputError as error:
         raise ValueError(str(error)) from None
-    recorder = Recorder()
+    recorder = Tracer()
     report = Report(recorder.findings)
     failure = None
     try:

@@ -11,7 +11,7 @@ import sys
 
 from tensorscope.cli.main import COMMANDS
 from tensorscope.core.errors import InputError
-from tensorscope.core.names import advice, pick_word
+from tensorscope.core.text.names import advice, pick_word
 from tensorscope.launch.process import EngineProcess
 from tensorscope.protocol.startup import Startup
 from tensorscope.ui.panes import PANES

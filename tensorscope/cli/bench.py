@@ -10,12 +10,12 @@ example:
 import argparse
 
 from tensorscope.cli.output import add_output_options, emit, progress_display
-from tensorscope.core.bench.plan import DEFAULTS, Plan, parse_plan
-from tensorscope.core.bench.results import Run
+from tensorscope.core.bench.plan import DEFAULTS, BenchPlan, parse_plan
+from tensorscope.core.bench.results import BenchRun
 from tensorscope.core.bench.shapes import PRESETS
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import find_gpu
-from tensorscope.core.textfiles import as_path
+from tensorscope.core.text.files import as_path
 from tensorscope.protocol.bench import BenchProgress, RunBench
 from tensorscope.protocol.bench_file import load_run, run_fields, save_run
 
@@ -58,7 +58,7 @@ def run(args: argparse.Namespace) -> int:
     return 0 if results.recorded or len(results.rows) == results.planned else _INTERRUPTED
 
 
-def _measure(plan: Plan, ascii_only: bool) -> Run:
+def _measure(plan: BenchPlan, ascii_only: bool) -> BenchRun:
     """After ctrl+c, the rows so far."""
     from tensorscope.engine.router import Context, answer
     from tensorscope.render.bench.status import progress_line

@@ -7,11 +7,11 @@ example:
 import argparse
 from typing import TYPE_CHECKING
 
-from tensorscope.cli.accounting import add_options, given_texts
+from tensorscope.cli.option_flags import add_options, given_texts
 from tensorscope.cli.output import add_output_options, emit
-from tensorscope.core.accounting.budget import Budget, work_out
-from tensorscope.core.accounting.models import PRESETS
-from tensorscope.core.accounting.plan import OPTIONS, RATE, read_parameters, read_plan
+from tensorscope.core.budget.models import PRESETS
+from tensorscope.core.budget.plan import OPTIONS, RATE, read_parameters, read_plan
+from tensorscope.core.budget.run_cost import Budget, work_out
 from tensorscope.core.errors import InputError
 
 if TYPE_CHECKING:

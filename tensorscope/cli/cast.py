@@ -14,8 +14,8 @@ from tensorscope.cli.output import add_output_options, emit, progress_display
 from tensorscope.core.errors import InputError
 from tensorscope.core.filekinds import kind_of
 from tensorscope.core.formats import RealFormat
-from tensorscope.core.names import advice, clip
-from tensorscope.core.textfiles import as_path
+from tensorscope.core.text.files import as_path
+from tensorscope.core.text.names import advice, clip
 from tensorscope.protocol.cast import USUAL_TARGETS, CastReport, Survey, find_target
 from tensorscope.render.dtypes.losses import progress_line
 

@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 from tensorscope.cli.output import add_output_options, emit
 from tensorscope.core.errors import InputError
 from tensorscope.core.formats import FORMATS, ComplexFormat, FloatFormat, Format, codec, find_format
-from tensorscope.core.formats.accumulate import SUMMING_FORMATS, Run, Sum, accumulate
+from tensorscope.core.formats.accumulate import SUMMING_FORMATS, Accumulation, Sum, accumulate
 from tensorscope.core.formats.differences import why_torch_differs
 from tensorscope.core.formats.limits import limits_of
 from tensorscope.core.formats.parse import parse_element
 from tensorscope.core.formats.stored import Element, Stored, part_format, value_of
-from tensorscope.core.names import clip
+from tensorscope.core.text.names import clip
 from tensorscope.protocol.dtypes import ReadLimits, Reported, StoreNumber, Stores
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ def _part_fields(stored: Stored, stores: Stores) -> Fields:
     }
 
 
-def _sum_fields(task: Sum, runs: Sequence[Run]) -> Fields:
+def _sum_fields(task: Sum, runs: Sequence[Accumulation]) -> Fields:
     results = [
         {"dtype": run.fmt.name, "total": run.total, "stalls_after": run.additions if run.stalled else None}
         for run in runs

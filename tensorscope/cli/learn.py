@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from tensorscope.cli import app
 from tensorscope.cli.output import emit
 from tensorscope.core.errors import InputError
-from tensorscope.core.names import pick_word
-from tensorscope.lessons import library
-from tensorscope.lessons.model import Lesson
+from tensorscope.core.text.names import pick_word
+from tensorscope.learn import library
+from tensorscope.learn.model import Lesson
 from tensorscope.protocol.startup import Startup
 
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from tensorscope.core.units import plural
-from tensorscope.lessons.model import Lesson
-from tensorscope.lessons.reading import Outcome
+from tensorscope.core.text.units import plural
+from tensorscope.learn.model import Lesson
+from tensorscope.learn.reading import LessonOutcome
 from tensorscope.render.styles import ACCENT, BAD, GOOD, MUTED, STRONG
 from tensorscope.render.text import plain
 
@@ -22,7 +22,7 @@ def contents(lessons: Sequence[Lesson]) -> Text:
     return Text("\n").join(lines)
 
 
-def verdicts(outcomes: Sequence[tuple[Lesson, Outcome]]) -> Text:
+def verdicts(outcomes: Sequence[tuple[Lesson, LessonOutcome]]) -> Text:
     lines = []
     for lesson, outcome in outcomes:
         failures = f", {plural(len(outcome.failures), 'failure')}" * bool(outcome.failures)

@@ -10,7 +10,7 @@ import re
 
 from tensorscope.cli import app
 from tensorscope.core.errors import InputError
-from tensorscope.core.textfiles import as_path, write_text
+from tensorscope.core.text.files import as_path, write_text
 from tensorscope.launch.client import EngineClient
 from tensorscope.launch.process import EngineProcess
 

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 from tensorscope.cli.app import add_source_options
 from tensorscope.cli.output import add_output_options, emit
 from tensorscope.core.errors import InputError
-from tensorscope.core.script import opened_path
+from tensorscope.core.steps.script import opened_path
 from tensorscope.launch.client import EngineClient
 from tensorscope.protocol.base import Reply, Request
 from tensorscope.protocol.startup import Startup
 from tensorscope.protocol.tensor import ListInFull, Listing, Step
-from tensorscope.session import Session, Source, failure_to_open
+from tensorscope.session import Session, StepSource, failure_to_open
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -31,7 +31,7 @@ def describe(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not args.file and not args.code:
         raise InputError("show needs a FILE or -c CODE (see tensorscope show --help)")
-    source = Source.of_startup(Startup(args.file, args.dtype, tuple(args.code)))
+    source = StepSource.of_startup(Startup(args.file, args.dtype, tuple(args.code)))
     # In a process of its own, so that a crash is one failed step here too.
     engine = EngineClient()
     session = Session(engine, in_full=args.json)
@@ -42,9 +42,9 @@ def run(args: argparse.Namespace) -> int:
             return runner.run(engine.ask(request))
 
         def draw(width: int) -> "RenderableType":
-            from tensorscope.render.tensor.report import Report
+            from tensorscope.render.tensor.report import PrintedSteps
 
-            return Report(ask, session.steps).draw(width)
+            return PrintedSteps(ask, session.steps).draw(width)
 
         runner.run(session.work())
         if not source.script and session.steps and (failure := failure_to_open(session.steps[0])):

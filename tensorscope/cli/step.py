@@ -12,12 +12,12 @@ from contextlib import redirect_stdout
 
 from rich.text import Text
 
-from tensorscope.cli.accounting import add_options, given_texts
+from tensorscope.cli.option_flags import add_options, given_texts
 from tensorscope.cli.output import add_output_options, emit
-from tensorscope.core.accounting.job import MODELS, OPTIONS, read_job
+from tensorscope.core.train.job import MODELS, OPTIONS, read_job
 from tensorscope.protocol.train import Measurement, Train
 from tensorscope.render.train.page import printed_page
-from tensorscope.render.train.run import Prediction, Run
+from tensorscope.render.train.run import Prediction, TrainRun
 
 
 def describe(parser: argparse.ArgumentParser) -> None:
@@ -34,7 +34,7 @@ def run(args: argparse.Namespace) -> int:
 
     # What the user's model prints must not end up in the JSON.
     with redirect_stdout(sys.stderr):
-        done = Run(job, answer(Train(job), Context()))
+        done = TrainRun(job, answer(Train(job), Context()))
     emit(args, _fields(done), lambda width: Text("\n").join(printed_page(done, width)))
     return 0
 
@@ -45,7 +45,7 @@ def _side(side: Prediction | Measurement | None) -> dict[str, object] | None:
     return {"flops": side.flops.total, "flops_by_phase": side.flops, "memory": side.memory.fields()}
 
 
-def _speed(done: Run) -> dict[str, object] | None:
+def _speed(done: TrainRun) -> dict[str, object] | None:
     speed, rate = done.report.speed, done.flop_per_s
     if speed is None or rate is None:
         return None
@@ -59,7 +59,7 @@ def _speed(done: Run) -> dict[str, object] | None:
     }
 
 
-def _fields(done: Run) -> dict[str, object]:
+def _fields(done: TrainRun) -> dict[str, object]:
     report, measured = done.report, done.report.measured
     assert measured is not None
     return {

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import TextIO
 
 from tensorscope.core.errors import InputError
-from tensorscope.core.quantities import parse_count, parse_size
-from tensorscope.core.textfiles import as_path, write_text
+from tensorscope.core.text.files import as_path, write_text
+from tensorscope.core.text.quantities import parse_count, parse_size
 from tensorscope.protocol.json_output import to_json
 from tensorscope.render.console import print_to
 from tensorscope.render.trace import LINES_SHOWN, draw_findings, over_limit

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tensorscope.core.names import pick
+from tensorscope.core.text.names import pick
 
 
 @dataclass(frozen=True)

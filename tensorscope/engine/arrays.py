@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorscope.core.layout import Layout
+from tensorscope.core.layout.strides import Layout
 
 Array = torch.Tensor | np.ndarray[Any, Any]
 

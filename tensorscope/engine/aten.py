@@ -7,8 +7,8 @@ from typing import Any
 
 import torch
 
-from tensorscope.engine import internals
-from tensorscope.engine.internals import Op
+from tensorscope.engine.observe import torch_private
+from tensorscope.engine.observe.torch_private import Op
 
 # These fill their result with elements of their first argument, cast at most.
 _MOVES = {
@@ -35,16 +35,16 @@ class OpFacts:
 
 @cache
 def facts(op: Op) -> OpFacts:
-    name = internals.op_name(op)
+    name = torch_private.op_name(op)
     relayouts = torch.Tag.inplace_view in op.tags
-    writes = ["running_mean", "running_var"] if name in _UNDECLARED_WRITES else internals.declared_writes(op)
+    writes = ["running_mean", "running_var"] if name in _UNDECLARED_WRITES else torch_private.declared_writes(op)
     return OpFacts(
         name=name,
-        arguments=tuple(internals.argument_names(op)),
+        arguments=tuple(torch_private.argument_names(op)),
         moves=name in _MOVES or ("view_copy" in map(_tag_name, op.tags) and name != "lift_fresh_copy"),
         writes=() if relayouts else tuple(writes),
         relayouts=relayouts,
-        composite=internals.is_composite(op),
+        composite=torch_private.is_composite(op),
     )
 
 

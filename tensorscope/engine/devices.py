@@ -16,7 +16,7 @@ import torch
 
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import Gpu, identify
-from tensorscope.core.names import advice, clip
+from tensorscope.core.text.names import advice, clip
 
 Work = Callable[[], object]
 _CGROUP = Path("/sys/fs/cgroup")

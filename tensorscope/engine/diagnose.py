@@ -10,9 +10,10 @@ from typing import Any
 
 import torch
 
-from tensorscope.core import mismatches, statements
-from tensorscope.core.layout import Layout
-from tensorscope.core.views import Blocker, blockers, resolve_shape
+from tensorscope.core.layout import mismatches
+from tensorscope.core.layout.strides import Layout
+from tensorscope.core.layout.views import Blocker, blockers, resolve_shape
+from tensorscope.core.steps import statements
 from tensorscope.engine.arrays import layout_of
 from tensorscope.engine.aten import tensors_in
 from tensorscope.protocol.tensor import Fix, StepError

@@ -8,9 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 
-from tensorscope.core import script
 from tensorscope.core.errors import InputError
-from tensorscope.core.textfiles import as_path, write_text
+from tensorscope.core.steps import script
+from tensorscope.core.text.files import as_path, write_text
 from tensorscope.launch.client import EngineClient
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup

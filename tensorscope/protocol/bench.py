@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tensorscope.core.bench.plan import Case, Machine, Plan
-from tensorscope.core.bench.results import Run
+from tensorscope.core.bench.plan import BenchPlan, Case, Machine
+from tensorscope.core.bench.results import BenchRun
 from tensorscope.protocol.base import Request
 
 
@@ -15,17 +15,17 @@ class DescribeDevice(Request[Machine]):
 
 
 @dataclass(frozen=True)
-class RunBench(Request[Run]):
+class RunBench(Request[BenchRun]):
     """Sends a BenchProgress before each product."""
 
-    plan: Plan
+    plan: BenchPlan
     rest: float = 0.0
     """Seconds that a CPU run idles after some updates, so that drawing them takes no core from a timed call."""
 
 
 @dataclass(frozen=True)
 class BenchProgress:
-    run: Run
+    run: BenchRun
     """All that has been measured so far, so that nothing is lost if the engine is killed."""
     fraction: float
     timing: Case | None

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import TypeVar
 
 from tensorscope.core.bench.plan import LAYOUTS, MATMUL, RATINGS, TUNED, Case, Machine
-from tensorscope.core.bench.results import Baseline, Result, Row, Run, Skipped, Transfer
+from tensorscope.core.bench.results import Baseline, BenchRun, Result, Row, Skipped, Transfer
 from tensorscope.core.bench.roofline import own_roof
 from tensorscope.core.bench.shapes import LONGEST_SIDE, Shape
 from tensorscope.core.errors import InputError
 from tensorscope.core.formats import FORMATS
 from tensorscope.core.gpus import Gpu
-from tensorscope.core.textfiles import read_json, write_text
+from tensorscope.core.text.files import read_json, write_text
 from tensorscope.protocol.json_output import to_json
 
 _READABLE_SCHEMAS = (1,)
@@ -22,7 +22,7 @@ _LONGEST_TEXT = 400
 _SHORTEST_TIME, _LARGEST = 1e-12, 1e30
 
 
-def run_fields(run: Run, against: Gpu) -> dict[str, object]:
+def run_fields(run: BenchRun, against: Gpu) -> dict[str, object]:
     return {
         "device": run.machine.device,
         "against": against.name,
@@ -42,7 +42,7 @@ def _case_fields(case: Case) -> dict[str, object]:
     return {"dtype": case.dtype, **asdict(case.shape), "path": case.path, "layout": case.layout}
 
 
-def _result_fields(result: Result, run: Run, against: Gpu) -> dict[str, object]:
+def _result_fields(result: Result, run: BenchRun, against: Gpu) -> dict[str, object]:
     case, roof = result.case, own_roof(run, result)
     return _case_fields(case) | {
         "flops": case.shape.flops,
@@ -62,7 +62,7 @@ def _result_fields(result: Result, run: Run, against: Gpu) -> dict[str, object]:
     }
 
 
-def save_run(path: Path, run: Run, against: Gpu) -> None:
+def save_run(path: Path, run: BenchRun, against: Gpu) -> None:
     write_text(path, to_json(run_fields(run, against)) + "\n")
 
 
@@ -116,7 +116,7 @@ class _Object:
         return (_Object(item, self._file, f"{key}[{index}].") for index, item in enumerate(items))
 
 
-def load_run(path: Path) -> Run:
+def load_run(path: Path) -> BenchRun:
     """Only times are read. Rates and MFU are worked out again, against whichever GPU is chosen now."""
     top = _Object(read_json(path), path)
     if (schema := top.count("schema")) not in _READABLE_SCHEMAS:
@@ -124,7 +124,7 @@ def load_run(path: Path) -> Run:
     rows: list[Row] = [_result(one) for one in top.children("results")]
     every_dtype = [format.name for format in FORMATS]
     rows += [Skipped(_case(one, *every_dtype), one.text("reason")) for one in top.children("skipped")]
-    return Run(
+    return BenchRun(
         machine=_machine(top.child("machine"), top.text("device")),
         date=top.text("date"),
         planned=max(top.count("planned"), len(rows)),

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from tensorscope.core.layout import Layout
+from tensorscope.core.layout.strides import Layout
 from tensorscope.protocol.base import Request
 
 Effect = Literal["same", "view", "copy", "new", "in-place", "error", "none"]
@@ -130,7 +130,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Subject:
+class TensorRef:
     """What to look at: a variable as it is now, or a step's result or stage as it was. Neither means the preview."""
 
     name: str | None = None
@@ -162,8 +162,8 @@ class Relative:
 
 
 @dataclass(frozen=True)
-class Portrait:
-    subject: Subject
+class TensorDetails:
+    ref: TensorRef
     name: str
     code: str | None
     """An expression for this very tensor, while one exists."""
@@ -202,7 +202,7 @@ class Reset(Request[str]):
 
 
 @dataclass(frozen=True)
-class Run(Request[Step]):
+class RunStep(Request[Step]):
     code: str
     number: int
     in_full: bool = False
@@ -224,13 +224,13 @@ class Preview(Request[Step | None]):
 
 
 @dataclass(frozen=True)
-class Inspect(Request[Portrait | None]):
-    subject: Subject
+class Inspect(Request[TensorDetails | None]):
+    ref: TensorRef
 
 
 @dataclass(frozen=True)
 class Read(Request[dict[int, Cell]]):
-    subject: Subject
+    ref: TensorRef
     slots: tuple[int, ...]
 
 

@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from tensorscope.core.accounting.costs import Flops, Held, Memory
-from tensorscope.core.accounting.job import Job
+from tensorscope.core.budget.costs import Flops, Held, StepMemory
+from tensorscope.core.train.job import Job
 from tensorscope.protocol.base import Request
 
 _BLOWN_UP = 10
@@ -35,7 +35,7 @@ class Measurement:
     """The second step: the first has no optimizer state yet."""
 
     flops: Flops
-    memory: Memory
+    memory: StepMemory
     modules: tuple[ModuleCost, ...]
     timeline: tuple[Moment, ...]
     """After each allocation. A long step is thinned, and keeps its peaks."""
@@ -64,7 +64,7 @@ class Speed:
 
 
 @dataclass(frozen=True)
-class Report:
+class TrainReport:
     """A run so far. It is also sent as progress, first as soon as the engine takes the job up."""
 
     device: str = ""
@@ -91,7 +91,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class Train(Request[Report]):
+class Train(Request[TrainReport]):
     job: Job
     how_to_fake: str = "Use --fake"
     """Starts the advice for a model that is too large."""

@@ -8,7 +8,7 @@ from itertools import groupby, pairwise
 from rich.cells import cell_len
 from rich.text import Text
 
-from tensorscope.core.units import figures
+from tensorscope.core.text.units import figures
 from tensorscope.render.styles import CURSOR, MUTED, SERIES
 from tensorscope.render.text import plain
 

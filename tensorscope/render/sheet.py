@@ -18,25 +18,25 @@ _GLUE = "\N{NO-BREAK SPACE}"
 
 
 @dataclass(frozen=True)
-class Entry:
+class SheetEntry:
     rank: int
     """Entries of a higher rank are dropped first."""
     lines: Sequence[Text]
 
 
-def line(rank: int, *parts: str | Text | tuple[str, str]) -> Entry:
-    return Entry(rank, [Text.assemble(*parts)])
+def line(rank: int, *parts: str | Text | tuple[str, str]) -> SheetEntry:
+    return SheetEntry(rank, [Text.assemble(*parts)])
 
 
-def paragraph(rank: int, text: str, width: int, style: str = "", lead: str | Text = "") -> Entry:
+def paragraph(rank: int, text: str, width: int, style: str = "", lead: str | Text = "") -> SheetEntry:
     """Wrapped text that hangs beside `lead`."""
     wrapped = textwrap.wrap(_BEFORE_UNIT.sub(_GLUE, text), max(10, width - len(lead)), break_on_hyphens=False)
     first, *rest = [part.replace(_GLUE, " ") for part in wrapped] or [""]
     hanging = [Text.assemble(" " * len(lead), plain(more, style)) for more in rest]
-    return Entry(rank, [Text.assemble(lead, plain(first, style)), *hanging])
+    return SheetEntry(rank, [Text.assemble(lead, plain(first, style)), *hanging])
 
 
-def answer(rank: int, label: str | Text, value: str, working: str, width: int) -> Entry:
+def answer(rank: int, label: str | Text, value: str, working: str, width: int) -> SheetEntry:
     """A labelled value, and beside it how it came about."""
     lead = Text.assemble(label, " ", (value.rjust(_VALUES_END - 1 - len(label)), STRONG), "  ")
     return paragraph(rank, working, width, MUTED, lead)
@@ -48,7 +48,7 @@ def beside(first: list[Text], second: list[Text], width: int) -> list[Text]:
     return [Text.assemble(a, " " * (width + GUTTER - a.cell_len), b) for a, b in pairs]
 
 
-def fit(entries: Sequence[Entry], height: int = 0) -> list[Text]:
+def fit(entries: Sequence[SheetEntry], height: int = 0) -> list[Text]:
     """A height of 0 keeps everything."""
     kept: set[int] = set()
     room = height or sum(len(entry.lines) for entry in entries)

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from tensorscope.core.units import plural, size
+from tensorscope.core.text.units import plural, size
 from tensorscope.protocol.trace import CopyPart, Findings, LineCopies, LineWarning
 from tensorscope.render.bars import bar
 from tensorscope.render.styles import ACCENT, BAD, CAUTION, GOOD, MUTED, STRONG

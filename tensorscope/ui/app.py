@@ -21,20 +21,20 @@ from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
 from tensorscope.render.text import printable
 from tensorscope.session import Session
-from tensorscope.ui.bursts import OrderlyApp
 from tensorscope.ui.filters import AsciiOnly, SixteenColours
 from tensorscope.ui.guide import MainScreen
-from tensorscope.ui.keys import Action, actions_of
-from tensorscope.ui.lean import LeanApp
+from tensorscope.ui.keys import KeyAction, actions_of
 from tensorscope.ui.pane import GiveUp, OpenPane, Pane, Shared
 from tensorscope.ui.panes import PANES
+from tensorscope.ui.textual_patches.key_order import KeyOrderApp
+from tensorscope.ui.textual_patches.partial_repaint import PartialRepaintApp
 from tensorscope.ui.theme import app_theme, named_colours
 from tensorscope.ui.widgets.chrome import SMALLEST_WINDOW, KeyHints, Tabs, TooSmall
 
 _PANES_WITH_F_KEYS = 6  # F8 and F9 are taken.
 
 
-class TensorscopeApp(OrderlyApp, LeanApp):
+class TensorscopeApp(KeyOrderApp, PartialRepaintApp):
     TITLE = "tensorscope"
     CSS_PATH = "app.tcss"
     AUTO_FOCUS = "*"
@@ -162,7 +162,7 @@ class TensorscopeApp(OrderlyApp, LeanApp):
             await self.open_pane(name, {})
 
     def action_command_palette(self) -> None:
-        from tensorscope.ui.palette import Palette
+        from tensorscope.ui.textual_patches.palette import Palette
 
         if len(self.screen_stack) == 1:
             self.push_screen(Palette(id="--command-palette"))
@@ -201,9 +201,9 @@ class TensorscopeApp(OrderlyApp, LeanApp):
         self._panes[name] = getattr(module, f"{name.title()}Pane")(self.shared)
         return self._panes[name]
 
-    def _actions(self) -> list[tuple[str, list[Action]]]:
+    def _actions(self) -> list[tuple[str, list[KeyAction]]]:
         """Grouped by where they work: a widget names its place in PLACE."""
-        groups: dict[str, dict[str, Action]] = {}
+        groups: dict[str, dict[str, KeyAction]] = {}
         guide = self.main_screen.guide
         guiding = (self.main_screen, guide) if guide else ()
         for node in (*guiding, *self.pane.walk_children(Widget, with_self=True), self):
@@ -212,5 +212,5 @@ class TensorscopeApp(OrderlyApp, LeanApp):
                 groups.setdefault(place, {}).setdefault(action.meaning, action)
         return [(place, list(actions.values())) for place, actions in groups.items()]
 
-    async def _perform(self, action: Action) -> None:
+    async def _perform(self, action: KeyAction) -> None:
         await self.run_action(action.binding.action, action.node)

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from textual.binding import Binding, BindingType
 
-from tensorscope.ui.lean import LeanScreen
+from tensorscope.ui.textual_patches.partial_repaint import PartialRepaintScreen
 from tensorscope.ui.widgets.canvas import Canvas
 
 Move = Literal["forward", "back", "resume", "leave"]
@@ -15,7 +15,7 @@ class Guide(Canvas):
         raise NotImplementedError
 
 
-class MainScreen(LeanScreen):
+class MainScreen(PartialRepaintScreen):
     """The keys are the screen's, so that a dialog above it keeps its own page keys."""
 
     PLACE = "Lesson"

@@ -14,7 +14,7 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from tensorscope.render.styles import KEY, STRONG
-from tensorscope.ui.keys import Action
+from tensorscope.ui.keys import KeyAction
 
 
 class HelpScreen(ModalScreen[None]):
@@ -27,7 +27,7 @@ class HelpScreen(ModalScreen[None]):
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,enter", "close", show=False)]
 
-    def __init__(self, title: str, about: str, groups: Sequence[tuple[str, Sequence[Action]]]) -> None:
+    def __init__(self, title: str, about: str, groups: Sequence[tuple[str, Sequence[KeyAction]]]) -> None:
         super().__init__()
         self._heading = title
         self._about = about

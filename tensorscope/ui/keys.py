@@ -13,7 +13,7 @@ _ARROW_NAMES = {arrow: name for name, arrow in _ARROWS.items()}
 
 
 @dataclass(frozen=True)
-class Action:
+class KeyAction:
     node: DOMNode
     binding: Binding
 
@@ -45,10 +45,10 @@ class Action:
         return self.binding.tooltip or self.binding.description
 
 
-def actions_of(node: DOMNode) -> Iterator[Action]:
+def actions_of(node: DOMNode) -> Iterator[KeyAction]:
     """The described bindings that our own classes declare; Textual's editing keys need no listing."""
     for kind in type(node).__mro__:
         if kind.__module__.startswith("tensorscope."):
             for binding in vars(kind).get("BINDINGS", ()):
                 if binding.description:
-                    yield Action(node, binding)
+                    yield KeyAction(node, binding)

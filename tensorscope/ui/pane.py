@@ -9,7 +9,7 @@ from textual.message import Message
 from textual.widget import Widget
 
 from tensorscope.core.errors import InputError, Interrupted, TensorscopeError
-from tensorscope.core.names import advice
+from tensorscope.core.text.names import advice
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
 from tensorscope.session import Session

@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 from tensorscope.cli import app
 from tensorscope.cli.main import COMMANDS
 from tensorscope.core.gpus import GPUS
-from tensorscope.lessons import library
+from tensorscope.learn import library
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -106,4 +106,4 @@ def test_the_table_of_gpus_is_the_program_s(gpu):
 
 
 def test_every_lesson_file_is_in_the_course():
-    assert {file.stem for file in (ROOT / "tensorscope/lessons/texts").iterdir()} == set(library.NAMES)
+    assert {file.stem for file in (ROOT / "tensorscope/learn/lessons").iterdir()} == set(library.NAMES)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tensorscope.core.bench.plan import FP8, Case, Machine
-from tensorscope.core.bench.results import Baseline, Result, Run, Transfer
+from tensorscope.core.bench.results import Baseline, BenchRun, Result, Transfer
 from tensorscope.core.bench.shapes import Shape
 
 RECORDED = Path(__file__).with_name("cpu-run.json")
@@ -18,4 +18,4 @@ def made_up(machine, *timed, dtype="bfloat16"):
     """Each of `timed` is (m, k, n, seconds)."""
     rows = tuple(Result(Case(Shape(m, k, n), dtype), seconds, 0.01, 10, 1.0, 0.001) for m, k, n, seconds in timed)
     transfers = Transfer("copy", 10**9, 1e-3), Transfer("pageable", 10**7, 1e-3), Transfer("pinned", 4 * 10**7, 1e-3)
-    return Run(machine, "2000-01-01", len(rows), rows, (Baseline(dtype, "matmul", 5e-6, 1e14),), transfers, 1.0)
+    return BenchRun(machine, "2000-01-01", len(rows), rows, (Baseline(dtype, "matmul", 5e-6, 1e14),), transfers, 1.0)

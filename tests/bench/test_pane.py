@@ -3,14 +3,14 @@ import json
 
 import pytest
 
-from tensorscope.core.accounting.plan import read_plan
+from tensorscope.core.budget.plan import read_plan
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import find_gpu
 from tensorscope.launch.client import EngineClient
 from tensorscope.launch.process import EngineProcess
 from tensorscope.protocol.bench import DescribeDevice, RunBench
 from tensorscope.protocol.bench_file import load_run
-from tensorscope.ui.panes.bench.handover import budget_handover
+from tensorscope.ui.panes.bench.to_budget import budget_handover
 from tests.bench.samples import A100, CPU, RECORDED, made_up
 from tests.harness import SIZES, InlineEngine, running, synchronous
 

@@ -6,10 +6,10 @@ import sys
 import pytest
 from pytest import approx
 
-from tensorscope.core.accounting.budget import work_out
-from tensorscope.core.accounting.options import FieldError
-from tensorscope.core.accounting.plan import OPTIONS, read_plan
-from tensorscope.core.quantities import parse_size
+from tensorscope.core.budget.options import FieldError
+from tensorscope.core.budget.plan import OPTIONS, read_plan
+from tensorscope.core.budget.run_cost import work_out
+from tensorscope.core.text.quantities import parse_size
 from tensorscope.render.budget.page import VIEWS, budget_page
 from tensorscope.render.budget.parts import PARTS
 

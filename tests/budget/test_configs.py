@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from tensorscope.core.accounting.budget import work_out
-from tensorscope.core.accounting.configs import find_model, from_config
-from tensorscope.core.accounting.models import PRESETS
-from tensorscope.core.accounting.plan import read_plan
+from tensorscope.core.budget.configs import find_model, from_config
+from tensorscope.core.budget.models import PRESETS
+from tensorscope.core.budget.plan import read_plan
+from tensorscope.core.budget.run_cost import work_out
 from tensorscope.core.errors import InputError
 
 SMALL_LLAMA = {

@@ -8,8 +8,8 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorscope.core.layout import Layout
-from tensorscope.core.views import blockers, resolve_shape
+from tensorscope.core.layout.strides import Layout
+from tensorscope.core.layout.views import blockers, resolve_shape
 from tensorscope.engine.diagnose import layout_of
 
 

@@ -2,7 +2,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tensorscope.core.mismatches import why_no_broadcast, why_no_fit, why_no_matmul
+from tensorscope.core.layout.mismatches import why_no_broadcast, why_no_fit, why_no_matmul
 
 shapes = st.lists(st.integers(1, 3), max_size=4).map(tuple)
 

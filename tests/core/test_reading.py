@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensorscope.core import units
 from tensorscope.core.errors import InputError
-from tensorscope.core.names import pick_word
-from tensorscope.core.quantities import parse_count, parse_number, parse_size
-from tensorscope.core.textfiles import read_json, read_text, write_text
+from tensorscope.core.text import units
+from tensorscope.core.text.files import read_json, read_text, write_text
+from tensorscope.core.text.names import pick_word
+from tensorscope.core.text.quantities import parse_count, parse_number, parse_size
 
 
 @pytest.mark.parametrize("text", ["70e9", "70B", "70 b", "70,000,000,000", "70_000m", "0.07T", " 70 billion "])
@@ -92,7 +92,7 @@ def test_a_process_killed_while_saving_leaves_the_old_file_whole(tmp_path):
     (tmp_path / "steps.py").write_text("old")
     program = """
 import os, pathlib, sys
-from tensorscope.core.textfiles import write_text
+from tensorscope.core.text.files import write_text
 os.fsync = lambda descriptor: os.kill(os.getpid(), 9)
 write_text(pathlib.Path(sys.argv[1]), "new")
 """

@@ -4,19 +4,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensorscope.core import script, statements
 from tensorscope.core.errors import InputError
-from tensorscope.core.script import Entry
+from tensorscope.core.steps import script, statements
+from tensorscope.core.steps.script import ScriptEntry
 
 FORMAT_1 = Path(__file__).parents[1] / "samples" / "steps-format-1.txt"
 ENTRIES = [
-    Entry("x = torch.arange(6).view(2, 3)"),
-    Entry("x.t()", gives_last_result=True),
-    Entry("_.view(6)", "failed"),
-    Entry("while True: pass", "not run"),
-    Entry("def twice(é):\n    return 2 * é"),
-    Entry("from jaxtyping import Float"),
-    Entry("y = twice(_)"),
+    ScriptEntry("x = torch.arange(6).view(2, 3)"),
+    ScriptEntry("x.t()", gives_last_result=True),
+    ScriptEntry("_.view(6)", "failed"),
+    ScriptEntry("while True: pass", "not run"),
+    ScriptEntry("def twice(é):\n    return 2 * é"),
+    ScriptEntry("from jaxtyping import Float"),
+    ScriptEntry("y = twice(_)"),
 ]
 
 
@@ -39,7 +39,7 @@ def test_statements_are_split_even_around_a_syntax_error(code, expected):
 @given(st.text("ab=():'\"\\#;@\n \t1é\0", max_size=30))
 def test_any_text_splits_and_survives_saving(text):
     parts = statements.split(text)
-    assert [entry.code for entry in script.load(script.dump([Entry(part) for part in parts]), "s.py")] == parts
+    assert [entry.code for entry in script.load(script.dump([ScriptEntry(part) for part in parts]), "s.py")] == parts
 
 
 @pytest.mark.parametrize(
@@ -76,7 +76,7 @@ def test_a_saved_script_runs_by_itself(capsys):
 
 
 def test_an_import_added_to_the_header_is_kept():
-    text = script.dump([Entry("math.pi")]).replace("import random\n", "import math\nimport random\n")
+    text = script.dump([ScriptEntry("math.pi")]).replace("import random\n", "import math\nimport random\n")
     assert [entry.code for entry in script.load(text, "steps.py")] == ["import math", "math.pi"]
 
 

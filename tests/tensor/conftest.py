@@ -1,7 +1,7 @@
 import pytest
 
 from tensorscope.engine.router import Context, answer
-from tensorscope.protocol.tensor import Inspect, Preview, Read, Reset, Run, Subject
+from tensorscope.protocol.tensor import Inspect, Preview, Read, Reset, RunStep, TensorRef
 
 
 class Prompt:
@@ -19,19 +19,19 @@ class Prompt:
         """Gives the last step."""
         for line in lines:
             self.count += 1
-            step = self.ask(Run(line, self.count, in_full=True))
+            step = self.ask(RunStep(line, self.count, in_full=True))
         return step
 
     def preview(self, code):
         return self.ask(Preview(code))
 
-    def portrait(self, name=None, **where):
-        return self.ask(Inspect(Subject(name, **where)))
+    def details(self, name=None, **where):
+        return self.ask(Inspect(TensorRef(name, **where)))
 
     def cells(self, name=None, **where):
         """In the order in which the tensor reads them."""
-        slots = tuple(self.portrait(name, **where).facts.layout.slots())
-        cells = self.ask(Read(Subject(name, **where), slots))
+        slots = tuple(self.details(name, **where).facts.layout.slots())
+        cells = self.ask(Read(TensorRef(name, **where), slots))
         return [cells[slot] for slot in slots]
 
     def __getitem__(self, name):

@@ -5,7 +5,7 @@ import torch
 
 from tensorscope.render.tensor.grid import Grid
 from tensorscope.render.tensor.picture import Picture
-from tensorscope.render.tensor.report import Report
+from tensorscope.render.tensor.report import PrintedSteps
 from tensorscope.render.tensor.strip import Strip
 from tests.harness import printed
 
@@ -48,8 +48,8 @@ DTYPES = sorted({str(value) for value in vars(torch).values() if isinstance(valu
 def test_it_is_drawn_or_described(prompt, code, words):
     step = prompt.run(f"z = {code}")
     assert step.error is None
-    assert words in printed(Report(prompt.ask, [], ["z"]).draw(120))
-    picture = Picture(prompt.portrait("z"))
+    assert words in printed(PrintedSteps(prompt.ask, [], ["z"]).draw(120))
+    picture = Picture(prompt.details("z"))
     for size in ((0, 0), (3, 1), (44, 6), (130, 22)):
         assert all(line.cell_len for line in Strip(picture, *size).lines()[:1])
         if picture.layout.numel:

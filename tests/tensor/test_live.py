@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from tensorscope.core.errors import InputError
-from tensorscope.engine.tensor.listing import page
+from tensorscope.engine.tensor.inspect.listing import page
 from tensorscope.engine.tensor.workspace import Workspace
 from tensorscope.protocol.tensor import AllowWrites, ListVariables
 from tensorscope.session import Session

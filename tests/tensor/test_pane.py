@@ -72,7 +72,7 @@ async def test_the_walk_visits_elements_in_reading_order():
         await ui.press("escape", "g", "3, 0", "enter", "w")
         while "y[3, 2]" not in ui.text:
             await ui.pilot.pause(0.05)
-        assert not ui.app.query_one("Scope").stop_walk()
+        assert not ui.app.query_one("TensorView").stop_walk()
 
 
 @synchronous

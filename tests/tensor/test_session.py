@@ -7,9 +7,9 @@ from contextlib import closing
 import pytest
 import torch
 
-from tensorscope.core import script
+from tensorscope.core.steps import script
 from tensorscope.launch.client import EngineClient
-from tensorscope.session import Session, Source
+from tensorscope.session import Session, StepSource
 from tests.harness import InlineEngine, synchronous
 
 STATEMENTS = [
@@ -20,7 +20,7 @@ STATEMENTS = [
 
 
 async def enter(session, *lines):
-    session.enter(Source.of_code(*lines))
+    session.enter(StepSource.of_code(*lines))
     await session.work()
     return session.steps[-1]
 

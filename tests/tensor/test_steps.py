@@ -117,7 +117,7 @@ def test_a_rearrange_opens_into_named_stages(prompt):
         ("view", "b s (h d)", "view"),
     ]
     assert step.stages[2].why.startswith("Merging h and d needs stride[h] = 4 × 1 = 4, but it is 12")
-    assert (step.copied, prompt.portrait("h").facts.axes) == (192, ("b", "h", "s", "d"))
+    assert (step.copied, prompt.details("h").facts.axes) == (192, ("b", "h", "s", "d"))
     assert prompt.run(step.fixes[0].code).effect == "view"
 
 
@@ -211,7 +211,7 @@ def test_looking_keeps_nothing_alive(prompt):
         assert storage() is None
     finally:
         gc.enable()
-    assert "freed" in prompt.portrait(step=4).facts.note
+    assert "freed" in prompt.details(step=4).facts.note
 
 
 @pytest.mark.parametrize("code", ["exit()", "input()", "breakpoint()", "1 +* 2", "torch.ones(10**7, 10**7)", "(" * 500])
@@ -240,8 +240,8 @@ def test_only_a_flat_view_is_offered_in_storage_order(prompt):
 
 def test_a_failed_view_keeps_the_tensor_that_it_was_called_on(prompt):
     step = prompt.run("(x + 1).t().view(-1)")
-    portrait = prompt.portrait(step=prompt.count, stage=step.operand)
-    assert (portrait.name, portrait.facts.layout.stride, step.name) == ("(x + 1).t()", (1, 4), None)
+    details = prompt.details(step=prompt.count, stage=step.operand)
+    assert (details.name, details.facts.layout.stride, step.name) == ("(x + 1).t()", (1, 4), None)
     assert [cell.value for cell in prompt.cells(step=prompt.count, stage=step.operand)][:3] == [1, 5, 9]
     assert prompt.run("y.view(-1)").name == "y"
 
@@ -270,7 +270,7 @@ def test_the_values_of_a_sparse_tensor_are_a_view(prompt):
 
 def test_an_array_whose_tensor_moved_is_not_read(prompt):
     prompt.run("t = torch.arange(4.)", "lent = t.numpy()", "t.share_memory_()")
-    facts = prompt.portrait("lent").facts
+    facts = prompt.details("lent").facts
     assert facts.layout is None and "moved" in facts.note
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tensorscope.engine.trace.bytecode import ASSIGNMENT, INDEXING, action_at
+from tensorscope.engine.observe.bytecode import ASSIGNMENT, INDEXING, action_at
 
 
 class Spy:

@@ -4,10 +4,10 @@ import random
 import sys
 from dataclasses import replace
 
-from tensorscope.core.accounting.costs import step_flops, step_memory
-from tensorscope.core.accounting.job import read_job
-from tensorscope.core.accounting.models import Cruncher, Transformer
-from tensorscope.core.accounting.recipe import OPTIMIZER_STATES, PRECISIONS, Recipe
+from tensorscope.core.budget.costs import step_flops, step_memory
+from tensorscope.core.budget.models import Cruncher, Transformer
+from tensorscope.core.budget.recipe import OPTIMIZER_STATES, PRECISIONS, Recipe
+from tensorscope.core.train.job import read_job
 from tensorscope.engine.router import Context, answer
 from tensorscope.protocol.train import Train
 

@@ -3,8 +3,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from tensorscope.engine.flops import flops_of, lacks_formula
-from tensorscope.engine.internals import DispatchMode, op_name
+from tensorscope.engine.observe.flops import flops_of, lacks_formula
+from tensorscope.engine.observe.torch_private import DispatchMode, op_name
 
 
 class Counter(DispatchMode):

@@ -1,12 +1,12 @@
 import asyncio
 import random
 
-from tensorscope.core.accounting.job import read_job
+from tensorscope.core.train.job import read_job
 from tensorscope.engine.router import Context, answer
 from tensorscope.launch.client import EngineClient
 from tensorscope.protocol.train import Train
 from tensorscope.render.train.page import VIEWS, train_page
-from tensorscope.render.train.run import Run
+from tensorscope.render.train.run import TrainRun
 from tests.harness import running, synchronous
 
 SMALL = {"dim": "16", "layers": "2", "steps": "5", "device": "cpu"}
@@ -82,7 +82,7 @@ def test_every_view_fits_any_room():
     jobs = [
         read_job(SMALL | more) for more in ({}, {"lr": "1e6", "optimizer": "sgd"}, {"layers": "50", "init": "naive"})
     ]
-    runs = [Run(jobs[0]), *(Run(job, answer(Train(job), Context())) for job in jobs)]
+    runs = [TrainRun(jobs[0]), *(TrainRun(job, answer(Train(job), Context())) for job in jobs)]
     for _ in range(200):
         view, width, height = chance.choice(VIEWS), chance.randint(1, 200), chance.randint(1, 50)
         lines = train_page(chance.choice(runs), chance.choice([None, *runs]), view, width, height)

@@ -6,8 +6,8 @@ import pytest
 import torch
 from pytest import approx
 
-from tensorscope.core.accounting.job import read_job
-from tensorscope.core.accounting.recipe import Recipe
+from tensorscope.core.budget.recipe import Recipe
+from tensorscope.core.train.job import read_job
 from tensorscope.engine.devices import Device
 from tensorscope.engine.router import Context, answer
 from tensorscope.engine.train import models

@@ -6,8 +6,8 @@ from inspect import signature
 from tensorscope.core.bench.shapes import Preset, Shape, parse_shapes
 from tensorscope.core.errors import InputError
 from tensorscope.core.formats import find_format
-from tensorscope.core.names import advice, clip, pick_word
-from tensorscope.core.quantities import parse_number
+from tensorscope.core.text.names import advice, clip, pick_word
+from tensorscope.core.text.quantities import parse_number
 
 FP8, AMD_FP8 = "float8_e4m3fn", "float8_e4m3fnuz"
 RATINGS = {
@@ -80,7 +80,7 @@ class Case:
 
 
 @dataclass(frozen=True)
-class Plan:
+class BenchPlan:
     shapes: tuple[Shape | Preset, ...]
     dtypes: tuple[str, ...]
     """Empty for all that the device has hardware for."""
@@ -132,9 +132,9 @@ def parse_seconds(text: str) -> float:
 
 def parse_plan(
     shape: str = "square", dtype: str = "auto", layout: str = "plain", device: str = "auto", seconds: str = "10"
-) -> Plan:
+) -> BenchPlan:
     """The device is checked by the engine, which alone knows what is present."""
-    return Plan(
+    return BenchPlan(
         parse_shapes(shape), parse_dtypes(dtype), pick_word(layout, LAYOUTS, "layout"), device, parse_seconds(seconds)
     )
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from tensorscope.core.bench.plan import Case, Machine
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import GPUS, Gpu
-from tensorscope.core.names import clip
+from tensorscope.core.text.names import clip
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Transfer:
 
 
 @dataclass(frozen=True)
-class Run:
+class BenchRun:
     machine: Machine
     date: str
     planned: int
@@ -93,7 +93,7 @@ class Run:
         return next((transfer.bytes_per_s for transfer in self.transfers if transfer.kind == kind), None)
 
 
-def find_row(run: Run | None, wanted: str) -> int:
+def find_row(run: BenchRun | None, wanted: str) -> int:
     """The index of row `3`, of the `fastest`, or of the first that words like `bf16 1024x1024x1024` describe."""
     if run is None or not run.rows:
         raise InputError("row: there are no results yet; also give load or run")

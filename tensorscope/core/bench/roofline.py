@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tensorscope.core.bench.plan import Case
-from tensorscope.core.bench.results import Result, Run
+from tensorscope.core.bench.results import BenchRun, Result
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Roof:
         return max(seconds, key=seconds.__getitem__)
 
 
-def own_roof(run: Run, result: Result) -> Roof | None:
+def own_roof(run: BenchRun, result: Result) -> Roof | None:
     """The roof of the device that ran, for this result's series. None if the run ended before it was measured."""
     series = result.case.dtype, result.case.path
     baseline = next((one for one in run.baselines if (one.dtype, one.path) == series), None)

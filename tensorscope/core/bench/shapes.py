@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tensorscope.core.errors import InputError
-from tensorscope.core.names import clip, pick
-from tensorscope.core.quantities import parse_count
+from tensorscope.core.text.names import clip, pick
+from tensorscope.core.text.quantities import parse_count
 
 LONGEST_SIDE = 2**31 - 1
 MOST_SHAPES = 64

@@ -9,8 +9,8 @@ from tensorscope.core.formats import codec
 from tensorscope.core.formats.limits import limits_of
 from tensorscope.core.formats.parse import parse_real
 from tensorscope.core.formats.table import FLOATS, FloatFormat
-from tensorscope.core.names import clip
-from tensorscope.core.quantities import parse_count
+from tensorscope.core.text.names import clip
+from tensorscope.core.text.quantities import parse_count
 
 MOST_ADDITIONS = 10**18
 SUMMING_FORMATS = tuple(fmt for fmt in FLOATS if fmt.has_zero)
@@ -34,7 +34,7 @@ class Sum:
 
 
 @dataclass(frozen=True)
-class Run:
+class Accumulation:
     """How a sum goes in one format. The step is rounded to the format first, as a tensor of that dtype holds it."""
 
     fmt: FloatFormat
@@ -61,20 +61,20 @@ class Run:
         return float(Fraction(total) + (Fraction(then) - Fraction(total)) * (additions - done) / (later - done))
 
 
-def accumulate(fmt: FloatFormat, task: Sum) -> Run:
+def accumulate(fmt: FloatFormat, task: Sum) -> Accumulation:
     """Exact for any count, in a few steps for each power of two that the total passes."""
     step, total = codec.nearest(fmt, task.step), codec.nearest(fmt, task.start)
     done, marks = 0, [(0, total)]
     while done < task.times and codec.is_finite(total):
         after = codec.nearest(fmt, Fraction(total) + Fraction(step)) if codec.is_finite(step) else step
         if after == total:
-            return Run(fmt, step, tuple(marks), stalled=task.step != 0)
+            return Accumulation(fmt, step, tuple(marks), stalled=task.step != 0)
         done, total = done + 1, after
         marks.append((done, total))
         if leap := min(task.times - done, _even_steps_ahead(fmt, marks[-3:])):
             done, total = done + leap, float(Fraction(total) + leap * Fraction(total - marks[-2][1]))
             marks.append((done, total))
-    return Run(fmt, step, tuple(marks), stalled=False)
+    return Accumulation(fmt, step, tuple(marks), stalled=False)
 
 
 def _even_steps_ahead(fmt: FloatFormat, marks: list[tuple[int, float]]) -> int:

@@ -9,7 +9,7 @@ from tensorscope.core.formats.codec import Number
 from tensorscope.core.formats.limits import limits_of, special_values
 from tensorscope.core.formats.stored import Element, element_bits, part_format
 from tensorscope.core.formats.table import ComplexFormat, Format
-from tensorscope.core.names import clip
+from tensorscope.core.text.names import clip
 
 LONGEST = 1200  # Any float64 written out in full is shorter.
 LARGEST_EXPONENT = 9999

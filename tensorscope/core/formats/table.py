@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum
 
-from tensorscope.core.names import pick
+from tensorscope.core.text.names import pick
 
 
 class Specials(Enum):

@@ -9,10 +9,10 @@ from time import perf_counter, sleep
 
 import torch
 
-from tensorscope.core import units
-from tensorscope.core.bench.plan import Case, Plan, why_unsupported
-from tensorscope.core.bench.results import Result, Row, Run, Skipped
-from tensorscope.core.names import clip
+from tensorscope.core.bench.plan import BenchPlan, Case, why_unsupported
+from tensorscope.core.bench.results import BenchRun, Result, Row, Skipped
+from tensorscope.core.text import units
+from tensorscope.core.text.names import clip
 from tensorscope.engine.bench.contention import Contention
 from tensorscope.engine.bench.machine import describe
 from tensorscope.engine.bench.probes import Cost, Probes
@@ -31,7 +31,7 @@ _ADVICE = "raise the time limit"
 
 
 class Runner:
-    def __init__(self, plan: Plan, device: Device) -> None:
+    def __init__(self, plan: BenchPlan, device: Device) -> None:
         self._plan, self._device = plan, device
         self._machine = describe(device)
         # Before the clock starts, since its first tensor makes CUDA set itself up.
@@ -40,12 +40,12 @@ class Runner:
         self._start = perf_counter()
         self._deadline = self._start + plan.seconds
 
-    def run(self, progress: OnProgress, rest: float = 0.0) -> Run:
+    def run(self, progress: OnProgress, rest: float = 0.0) -> BenchRun:
         cases = self._plan.cases(self._machine)
         refusals = [self._why_not(case) for case in cases]
         # A larger product gets more of the time, though far less than in proportion.
         weights = [0 if refusal else case.shape.flops**0.25 for case, refusal in zip(cases, refusals, strict=True)]
-        run = Run(self._machine, date.today().isoformat(), len(cases))
+        run = BenchRun(self._machine, date.today().isoformat(), len(cases))
         rest, drawn = rest * self._machine.is_cpu, -math.inf
 
         def report(index: int, case: Case | None) -> None:

@@ -14,13 +14,13 @@ from tensorscope.core.formats.limits import limits_of
 from tensorscope.engine.arrays import Array, dtype_name
 from tensorscope.engine.cast import source as sources
 from tensorscope.engine.cast.rounding import count_overflows, round_trip
-from tensorscope.engine.cast.source import Source, Unreadable
+from tensorscope.engine.cast.source import ChunkReader, NoValues
 from tensorscope.protocol.base import OnProgress
 from tensorscope.protocol.cast import CastProgress, CastReport, Loss, Losses, Survey
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 _FLOAT64_BIAS = 1023
-_FAILURES = (Unreadable, RuntimeError, TypeError, ValueError)
+_FAILURES = (NoValues, RuntimeError, TypeError, ValueError)
 
 
 @contextmanager
@@ -41,14 +41,14 @@ def measure(
     """Integer tensors beside floats are skipped, as `module.to(dtype)` skips them."""
     floats_only = not all(map(sources.is_whole, tensors.values()))
     surveys: dict[str, Survey] = {}
-    opened: dict[str, Source] = {}
+    opened: dict[str, ChunkReader] = {}
     for name, array in tensors.items():
         surveys[name] = Survey(name, dtype_name(array), 0, 0, {}, {})
         try:
             nbytes = sources.element_count(array) * array.itemsize
             surveys[name] = replace(surveys[name], values=sources.value_count(array), nbytes=nbytes)
             if floats_only and sources.is_whole(array):
-                raise Unreadable("is not a float")
+                raise NoValues("is not a float")
             opened[name] = sources.open_source(array)
         except _FAILURES as error:
             surveys[name] = _skip(surveys[name], error)
@@ -72,7 +72,7 @@ def measure(
 
 def _skip(survey: Survey, error: Exception) -> Survey:
     cause = str(error).partition("\n")[0]
-    return replace(survey, skipped=cause if isinstance(error, Unreadable) else f"cannot be read: {cause}")
+    return replace(survey, skipped=cause if isinstance(error, NoValues) else f"cannot be read: {cause}")
 
 
 class _Meter:
@@ -128,14 +128,16 @@ class _Tally:
         return Loss(self._zeroed * repeats, self._subnormal * repeats, self._overflowed * repeats, error)
 
 
-def _finite_chunks(source: Source) -> Iterator[tuple[torch.Tensor, int]]:
+def _finite_chunks(source: ChunkReader) -> Iterator[tuple[torch.Tensor, int]]:
     """Each chunk's finite values, and how many others it had."""
     for values in source.chunks():
         finite = values if math.isfinite(values.sum()) else values[values.isfinite()]
         yield finite, len(values) - len(finite)
 
 
-def _survey(survey: Survey, source: Source, targets: Sequence[RealFormat], advance: Callable[[int], None]) -> Survey:
+def _survey(
+    survey: Survey, source: ChunkReader, targets: Sequence[RealFormat], advance: Callable[[int], None]
+) -> Survey:
     largest, not_finite = 0.0, 0
     magnitudes: Counter[int] = Counter()
     for values, others in _finite_chunks(source):

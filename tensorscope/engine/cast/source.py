@@ -13,12 +13,12 @@ from tensorscope.engine.arrays import Array, dtype_name, layout_of
 CHUNK = 1 << 16  # The working copies of a chunk stay in the CPU's cache.
 
 
-class Unreadable(Exception):
+class NoValues(Exception):
     """The message says why, and reads well after the tensor's name."""
 
 
 @dataclass(frozen=True)
-class Source:
+class ChunkReader:
     data: Array
     """Each distinct element once, with the dims in memory order."""
     repeats: int
@@ -49,10 +49,10 @@ def value_count(array: Array) -> int:
     return element_count(array) * (2 if name.startswith("complex") or name == FLOAT4.name else 1)
 
 
-def open_source(array: Array) -> Source:
+def open_source(array: Array) -> ChunkReader:
     if isinstance(array, np.ndarray):
         if array.dtype.kind not in "biufc" and "float" not in array.dtype.name:
-            raise Unreadable("holds no numbers")
+            raise NoValues("holds no numbers")
         array = np.asarray(array)
         strides, address = array.strides, array.__array_interface__["data"][0]
     else:
@@ -63,7 +63,7 @@ def open_source(array: Array) -> Source:
     data = array.transpose(order) if isinstance(array, np.ndarray) else array.permute(order)
     data = data[(*(slice(1 if stride == 0 else None) for stride, _, _ in dims), ...)]
     repeats = math.prod(size for stride, size, _ in dims if stride == 0)
-    return Source(data, repeats, (address, array.dtype, _merged([(stride, size) for stride, size, _ in dims])))
+    return ChunkReader(data, repeats, (address, array.dtype, _merged([(stride, size) for stride, size, _ in dims])))
 
 
 def _merged(dims: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
@@ -88,10 +88,10 @@ def _dense(tensor: torch.Tensor) -> torch.Tensor:
 def _readable(tensor: torch.Tensor) -> torch.Tensor:
     storage = tensor.untyped_storage()
     if storage.device.type == "meta":
-        raise Unreadable("has a shape but no values")
+        raise NoValues("has a shape but no values")
     needed = layout_of(tensor).span.stop
     if needed * tensor.itemsize > storage.nbytes():
-        raise Unreadable("has had its storage freed")
+        raise NoValues("has had its storage freed")
     return tensor
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorscope.core.names import clip
+from tensorscope.core.text.names import clip
 from tensorscope.engine.arrays import Array
 from tensorscope.engine.files.memory import Unreadable, part, tensor_over
 

@@ -9,9 +9,9 @@ from typing import BinaryIO
 from tensorscope.core.errors import InputError
 from tensorscope.core.filekinds import Kind, kind_of
 from tensorscope.core.formats import find_format
-from tensorscope.core.names import clip
-from tensorscope.core.textfiles import read_json
-from tensorscope.core.units import listing
+from tensorscope.core.text.files import read_json
+from tensorscope.core.text.names import clip
+from tensorscope.core.text.units import listing
 from tensorscope.engine.arrays import Array
 from tensorscope.engine.files import checkpoint, flat
 from tensorscope.engine.files.memory import Archive, Unreadable, map_privately

@@ -6,7 +6,7 @@ import struct
 from dataclasses import dataclass
 from typing import IO, Any
 
-from tensorscope.core.names import clip
+from tensorscope.core.text.names import clip
 from tensorscope.engine.files.memory import Unreadable
 
 # Safety does not rest on this list. No checkpoint needs these, so the user should hear of a file that calls one.

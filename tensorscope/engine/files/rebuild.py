@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorscope.core.layout import Layout
+from tensorscope.core.layout.strides import Layout
 from tensorscope.engine.arrays import Array
 from tensorscope.engine.files.memory import Unreadable
 from tensorscope.engine.files.pickles import Pickled, StorageRef, name_of

@@ -12,22 +12,22 @@ from types import ModuleType
 import numpy as np
 import torch
 
-from tensorscope.core.script import PRELUDE, SEED
-from tensorscope.core.statements import UNPARSABLE
+from tensorscope.core.steps.script import PRELUDE, SEED
+from tensorscope.core.steps.statements import UNPARSABLE
 from tensorscope.engine.arrays import Array
-from tensorscope.engine.tensor import numpy_steps
-from tensorscope.engine.tensor.changes import Before, Changes
-from tensorscope.engine.tensor.completion import spelling_advice
-from tensorscope.engine.tensor.guards import CallersTensors, SmallAndReadOnly, read_only_arrays
-from tensorscope.engine.tensor.memory import BEFORE_ANY_STEP, SMALL, Memories
-from tensorscope.engine.tensor.pure import Evaluator, NotPure, TooLarge, is_pure, looks_pure
-from tensorscope.engine.tensor.recorder import Guard
-from tensorscope.engine.tensor.sandbox import GlobalState
-from tensorscope.engine.tensor.specimen import examine
-from tensorscope.engine.tensor.statement import Statement, syntax_error
-from tensorscope.engine.tensor.trial import Record, Trial, leading_tensor
-from tensorscope.engine.tensor.variables import Variable, Variables
-from tensorscope.engine.tensor.verdict import verdict
+from tensorscope.engine.tensor.inspect.completion import spelling_advice
+from tensorscope.engine.tensor.preview.evaluator import Evaluator, NotPure, TooLarge, is_pure, looks_pure
+from tensorscope.engine.tensor.run import numpy_steps
+from tensorscope.engine.tensor.run.capture import GlobalState
+from tensorscope.engine.tensor.run.changes import Before, Changes
+from tensorscope.engine.tensor.run.recorder import Guard
+from tensorscope.engine.tensor.run.statement import Statement, syntax_error
+from tensorscope.engine.tensor.run.statement_run import StatementRun, StepRecord, leading_tensor
+from tensorscope.engine.tensor.run.summary import summarize_step
+from tensorscope.engine.tensor.run.write_guard import CallersTensors, SmallAndReadOnly, read_only_arrays
+from tensorscope.engine.tensor.state.snapshot import examine
+from tensorscope.engine.tensor.state.storage import BEFORE_ANY_STEP, SMALL, StepStorages
+from tensorscope.engine.tensor.state.variables import Variable, Variables
 from tensorscope.protocol.tensor import LAST_RESULT, Step
 
 _UNBOUND = object()
@@ -49,13 +49,13 @@ class Workspace:
         exec(PRELUDE, self.names)
         self._lent = {name: read_only_arrays(value) for name, value in (self._live or {}).items()}
         self.names.update(self._live or {} if self._writes_allowed else self._lent)
-        self.memories = Memories()
-        self.variables = Variables(self.names, self.memories)
-        self.variables.refresh(lambda value: examine(value, self.memories, BEFORE_ANY_STEP))
-        self.records: dict[int, Record] = {}
+        self.storages = StepStorages()
+        self.variables = Variables(self.names, self.storages)
+        self.variables.refresh(lambda value: examine(value, self.storages, BEFORE_ANY_STEP))
+        self.records: dict[int, StepRecord] = {}
         self.changes: dict[int, Changes] = {}
         self.latest = 0
-        self.previewed: Record | None = None
+        self.previewed: StepRecord | None = None
         self._preview_value: object = None
         """Keeps the preview's memory alive, since records hold theirs weakly."""
         self._ways_back: dict[int, Callable[[], None]] = {}
@@ -85,7 +85,7 @@ class Workspace:
             old, new = (self._lent[name], real) if allowed else (real, self._lent[name])
             if self.names.get(name) is old:
                 self.names[name] = new
-        self.variables.refresh(lambda value: examine(value, self.memories, BEFORE_ANY_STEP))
+        self.variables.refresh(lambda value: examine(value, self.storages, BEFORE_ANY_STEP))
 
     def run(self, code: str, number: int) -> Step:
         self.previewed = self._preview_value = None
@@ -120,64 +120,64 @@ class Workspace:
         if not looks_pure(statement):
             return None
         number, random_state = self.latest + 1, torch.get_rng_state()
-        guard = SmallAndReadOnly(self.memories, number)
-        trial = Trial(statement, number, self.names, self.variables, self.memories, guard)
+        guard = SmallAndReadOnly(self.storages, number)
+        run = StatementRun(statement, number, self.names, self.variables, self.storages, guard)
         try:
-            trial.run(lambda: Evaluator(self.names).evaluate(statement.value), passes=(NotPure,))
+            run.run(lambda: Evaluator(self.names).evaluate(statement.value), passes=(NotPure,))
         except TooLarge:
             return Step(code, "none", output="too large to preview; enter runs it")
         except NotPure:
             return None
         finally:
             torch.set_rng_state(random_state)
-        result = leading_tensor(trial.value)
+        result = leading_tensor(run.value)
         if result is None:
-            return trial.record("none", None, None).step
-        specimen = trial.examine_result(result)
-        if specimen.memory and not specimen.memory.label:
-            specimen.memory.label, specimen.memory.first_hue = "new", 3 * self.memories.labelled
-        self.previewed, self._preview_value = trial.record(trial.effect(result, specimen), None, specimen), result
+            return run.record("none", None, None).step
+        snapshot = run.examine_result(result)
+        if snapshot.storage and not snapshot.storage.label:
+            snapshot.storage.label, snapshot.storage.first_hue = "new", 3 * self.storages.labelled
+        self.previewed, self._preview_value = run.record(run.effect(result, snapshot), None, snapshot), result
         return self.previewed.step
 
-    def _run(self, statement: Statement, number: int) -> Record:
-        guard = Guard() if self._live is None else CallersTensors(self.memories, self.variables, self._writes_allowed)
-        trial = Trial(statement, number, self.names, self.variables, self.memories, guard)
-        recorder = trial.recorder
+    def _run(self, statement: Statement, number: int) -> StepRecord:
+        guard = Guard() if self._live is None else CallersTensors(self.storages, self.variables, self._writes_allowed)
+        run = StatementRun(statement, number, self.names, self.variables, self.storages, guard)
+        recorder = run.recorder
         # A pure statement touches only its own names, which keeps a step cheap among thousands of variables.
         pure = is_pure(statement, self.names)
         roots = [*statement.binds, *[LAST_RESULT] * isinstance(statement.node, ast.Expr)]
         way_back = self._way_back([*statement.mentions, *roots], roots) if pure else None
-        before = Before(trial.given, compared=[]) if pure else Before(self.variables, [trial.given, self.variables])
+        before = Before(run.given, compared=[]) if pure else Before(self.variables, [run.given, self.variables])
 
         with self._as_main():
-            trial.run(lambda: statement.execute(self.names))
-        if leading_tensor(trial.value) is not None:
-            self.names[LAST_RESULT] = trial.value
+            run.run(lambda: statement.execute(self.names))
+        if leading_tensor(run.value) is not None:
+            self.names[LAST_RESULT] = run.value
         elif isinstance(statement.node, ast.Delete):
-            self._drop_last_result_if_among(trial.given)
+            self._drop_last_result_if_among(run.given)
         self.variables.refresh(lambda value: recorder.recall(value, number), roots if pure else None)
 
         arrays = [recorder.recall(part) for _, part in numpy_steps.arrays_written(statement, self.names)]
         self.changes[number] = changes = before.compare(self.variables, [*recorder.writes.values(), *arrays])
-        for memory in changes.masks:
-            memory.last_written = number
-        record = verdict(trial, changes, self.names, self.variables)
+        for storage in changes.masks:
+            storage.last_written = number
+        record = summarize_step(run, changes, self.names, self.variables)
         if way_back and not (recorder.used_random or changes.variables):
             self._ways_back[number] = way_back
         if isinstance(guard, CallersTensors):
-            lent_changed = any(old.home and old.home.born == BEFORE_ANY_STEP for old in changes.variables)
+            lent_changed = any(old.base and old.base.created_in_step == BEFORE_ANY_STEP for old in changes.variables)
             record.step = replace(record.step, touched_caller=guard.touched or lent_changed)
         return record
 
     def _way_back(self, seen: list[str], bound: list[str]) -> Callable[[], None] | None:
         """Undoing a pure statement only has to put names back, unless that would keep much memory alive."""
         for variable in self.variables.under(bound):
-            memory = variable.specimen.memory
-            if memory is None or memory.nbytes > SMALL or memory.device != "cpu":
+            storage = variable.snapshot.storage
+            if storage is None or storage.nbytes > SMALL or storage.device != "cpu":
                 return None
         values = {root: self.names.get(root, _UNBOUND) for root in bound}
         indexed = {root: self.variables.under([root]) for root in seen}
-        labelled = self.memories.labelled
+        labelled = self.storages.labelled
 
         def way_back() -> None:
             self.names.update(values)
@@ -185,7 +185,7 @@ class Workspace:
                 del self.names[root]
             for root, variables in indexed.items():
                 self.variables.put(root, variables)
-            self.memories.labelled = labelled
+            self.storages.labelled = labelled
 
         return way_back
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from tensorscope.core.layout import Layout
-from tensorscope.core.views import blockers
-from tensorscope.engine.trace.bytecode import INDEXING
+from tensorscope.core.layout.strides import Layout
+from tensorscope.core.layout.views import blockers
+from tensorscope.engine.observe.bytecode import INDEXING
 
 _MATMULS = {"@", "@=", "matmul", "einsum", "linear", "tensordot", "inner", "bilinear"}
 _RESHAPES = {"reshape", "reshape_as", "flatten", "ravel", "rearrange", "repeat", "reduce", "pack", "unpack"}

@@ -6,14 +6,14 @@ from typing import Any
 import torch
 
 from tensorscope.engine.diagnose import Call, diagnose
-from tensorscope.engine.trace.blame import Line
+from tensorscope.engine.observe.sites import Line
 from tensorscope.protocol.trace import LineWarning
 
 _LONGEST_CHAIN = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class FailedOperation:
     """Holds neither the exception nor the arguments, since both keep tensors alive."""
 
     line: Line
@@ -21,7 +21,7 @@ class Failure:
     call: Call
 
     @classmethod
-    def of(cls, error: Exception, line: Line, op: str, args: Any) -> "Failure":
+    def of(cls, error: Exception, line: Line, op: str, args: Any) -> "FailedOperation":
         return cls(line, (id(error), str(error)), Call(op, _without_elements(args)))
 
     def explain(self, ending: BaseException | None) -> list[LineWarning]:

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.overrides import enable_reentrant_dispatch
 
-from tensorscope.engine.internals import DispatchMode, Op, op_name
+from tensorscope.engine.observe.torch_private import DispatchMode, Op, op_name
 
 _C: Any = torch._C
 _Key = _C.DispatchKey

@@ -19,7 +19,7 @@ from tensorscope.core.errors import InputError
 from tensorscope.protocol.trace import Findings
 
 if TYPE_CHECKING:
-    from tensorscope.engine.trace.recorder import Recorder
+    from tensorscope.engine.trace.tracer import Tracer
 
 _LAUNCHERS = dict.fromkeys(("python", "python3"), "write: tensorscope trace SCRIPT") | dict.fromkeys(
     ("torchrun", "torch.distributed.run", "torch.distributed.launch"), "write: torchrun … -m tensorscope trace SCRIPT"
@@ -33,15 +33,15 @@ def trace_script(target: str, arguments: Sequence[str], as_module: bool) -> tupl
         raise InputError(f"{target} runs the script in another process; {_LAUNCHERS[target]}")
     main = _prepare_module(target) if as_module else _prepare_script(target)
     sys.argv = [target, *arguments]
-    recorders: list[Recorder] = []
+    recorders: list[Tracer] = []
     failure: BaseException | None = None
     with ExitStack() as stack:
 
         def record() -> None:
-            from tensorscope.engine.trace.recorder import Recorder
+            from tensorscope.engine.trace.tracer import Tracer
 
             if threading.current_thread() is threading.main_thread():
-                recorders.append(stack.enter_context(Recorder()))
+                recorders.append(stack.enter_context(Tracer()))
 
         _after_import("torch", record)
         try:

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tensorscope.core.accounting.budget import token_bytes
-from tensorscope.core.accounting.models import Transformer
-from tensorscope.core.accounting.recipe import Recipe
+from tensorscope.core.budget.models import Transformer
+from tensorscope.core.budget.recipe import Recipe
+from tensorscope.core.budget.run_cost import token_bytes
 from tensorscope.core.errors import InputError
 from tensorscope.core.filekinds import Kind, kind_of
-from tensorscope.core.names import advice, clip
-from tensorscope.core.textfiles import as_path
+from tensorscope.core.text.files import as_path
+from tensorscope.core.text.names import advice, clip
 from tensorscope.engine.arrays import dtype_name
 from tensorscope.engine.files import open_tensors
 from tensorscope.engine.train.models import compute_dtype

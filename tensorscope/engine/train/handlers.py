@@ -7,41 +7,41 @@ from dataclasses import replace
 
 import torch
 
-from tensorscope.core.accounting.costs import Shards, state_memory, step_memory
-from tensorscope.core.accounting.job import Job, OwnModel
-from tensorscope.core.accounting.models import Transformer
+from tensorscope.core.budget.costs import Shards, state_memory, step_memory
+from tensorscope.core.budget.models import Transformer
 from tensorscope.core.errors import InputError, UserCodeError
-from tensorscope.core.units import size
+from tensorscope.core.text.units import size
+from tensorscope.core.train.job import Job, OwnModel
 from tensorscope.engine.devices import Device, pick_device, using
 from tensorscope.engine.router import Context, Handlers
 from tensorscope.engine.train import internals
-from tensorscope.engine.train.own import own_task
 from tensorscope.engine.train.source import loaded
 from tensorscope.engine.train.task import Task, built_in
 from tensorscope.engine.train.trainer import Trainer
+from tensorscope.engine.train.user_model import own_task
 from tensorscope.protocol.base import OnProgress
-from tensorscope.protocol.train import Report, Train
+from tensorscope.protocol.train import Train, TrainReport
 
 # Kernels and the allocator need room of their own.
 _USABLE_SHARE = 0.85
 _LARGEST_FAKE = 2**60
 
 
-def train(request: Train, context: Context) -> Report:
+def train(request: Train, context: Context) -> TrainReport:
     job = request.job
     device = pick_device(job.device)
     if job.fake:
         device = Device()
     internals.load_compiler()
     # From here on an interrupt is safe, and the pane may send one.
-    context.progress(Report())
+    context.progress(TrainReport())
     advice = f"{request.how_to_fake} to count it on fake tensors, which take no memory."
     with using(device, out_of_memory=f"{job.title} ran out of memory on {device.torch}. {advice}"):
         _refuse_what_cannot_run(job, device, advice)
         return _run(job, device, context.progress)
 
 
-def _run(job: Job, device: Device, progress: OnProgress) -> Report:
+def _run(job: Job, device: Device, progress: OnProgress) -> TrainReport:
     """A frame of its own, so that the model is gone before the device hands back its memory."""
     with _task(job, device) as task:
         trainer = Trainer(job, task, device)

@@ -12,7 +12,7 @@ from importlib import import_module
 import torch
 from torch import Tensor, nn
 
-from tensorscope.engine.internals import is_fake
+from tensorscope.engine.observe.torch_private import is_fake
 
 
 def load_compiler() -> None:

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.module import register_module_forward_hook, register_module_forward_pre_hook
 
-from tensorscope.core.accounting.costs import Flops, Memory
+from tensorscope.core.budget.costs import Flops, StepMemory
 from tensorscope.engine.aten import facts, tensors_in
-from tensorscope.engine.flops import flops_of, lacks_formula
-from tensorscope.engine.internals import DispatchMode, Op, in_backward
-from tensorscope.engine.train.ledger import Ledger, Record
+from tensorscope.engine.observe.flops import flops_of, lacks_formula
+from tensorscope.engine.observe.torch_private import DispatchMode, Op, in_backward
+from tensorscope.engine.train.timeline import Allocation, MemoryTimeline
 from tensorscope.engine.train.update import Updater
 from tensorscope.protocol.train import Measurement, ModuleCost
 
@@ -29,11 +29,11 @@ class Meter(DispatchMode):
         self._names = {id(part): name for name, part in self._modules.items()}
         self._owners = {id(p): name.rpartition(".")[0] or _ROOT for name, p in module.named_parameters()}
         self._updater = updater
-        self._ledger = Ledger()
+        self._ledger = MemoryTimeline()
         self._stack = [_LOSS]
         self._flops: Counter[str] = Counter()
         self._sums: Counter[tuple[str, str]] = Counter()
-        self._savers: dict[Record, str] = {}
+        self._savers: dict[Allocation, str] = {}
         self._uncounted: set[str] = set()
         for parameter in module.parameters():
             self._ledger.enter(parameter, "parameters", self._owners[id(parameter)])
@@ -101,7 +101,7 @@ class Meter(DispatchMode):
         during = "the update" if peak.phase == "update" else peak.phase
         return Measurement(
             flops=Flops(self._flops["forward"], self._flops["backward"], self._flops["recomputed"]),
-            memory=Memory(parameters, gradients, optimizer, activations, peak.held, during),
+            memory=StepMemory(parameters, gradients, optimizer, activations, peak.held, during),
             modules=tuple(ModuleCost(name, types[name], *row) for name, row in rows.items() if any(row)),
             timeline=tuple(timeline),
             uncounted=tuple(sorted(self._uncounted)),

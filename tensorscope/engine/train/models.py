@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
-from tensorscope.core.accounting import models as shapes
-from tensorscope.core.accounting.recipe import Recipe
+from tensorscope.core.budget import models as shapes
+from tensorscope.core.budget.recipe import Recipe
 
 Rotation = tuple[Tensor, Tensor] | None
 _ROTARY_BASE = 10_000.0
@@ -22,7 +22,7 @@ def _run(recipe: Recipe, layer: Callable[..., Tensor], *inputs: object) -> Tenso
     return layer(*inputs)
 
 
-class Cruncher(nn.Module):
+class CruncherModule(nn.Module):
     def __init__(self, shape: shapes.Cruncher, recipe: Recipe) -> None:
         super().__init__()
         self.shape, self.recipe = shape, recipe
@@ -145,7 +145,7 @@ class Layer(nn.Module):
         return torch.add(x, self.mlp(self.norm2(x)))
 
 
-class Transformer(nn.Module):
+class TransformerModule(nn.Module):
     def __init__(self, shape: shapes.Transformer, recipe: Recipe) -> None:
         super().__init__()
         self.shape, self.recipe = shape, recipe

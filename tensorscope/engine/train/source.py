@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from tensorscope.core.accounting.job import OwnModel
 from tensorscope.core.errors import InputError, TensorscopeError, UserCodeError
-from tensorscope.core.names import advice, clip
-from tensorscope.core.textfiles import read_text
+from tensorscope.core.text.files import read_text
+from tensorscope.core.text.names import advice, clip
+from tensorscope.core.train.job import OwnModel
 from tensorscope.engine.devices import is_out_of_memory
 from tensorscope.engine.train import internals
 

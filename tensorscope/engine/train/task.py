@@ -9,8 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from tensorscope.core.accounting import models as shapes
-from tensorscope.core.accounting.job import Job
+from tensorscope.core.budget import models as shapes
+from tensorscope.core.train.job import Job
 from tensorscope.engine.train import data, models
 
 _TRUNCATION = 3
@@ -31,12 +31,12 @@ class Task:
 
 def built_in(job: Job, shape: shapes.Model, device: torch.device) -> Task:
     recipe = job.recipe
-    module: models.Cruncher | models.Transformer
+    module: models.CruncherModule | models.TransformerModule
     with _creating(device, models.weight_dtype(recipe)):
         if isinstance(shape, shapes.Cruncher):
-            module = models.Cruncher(shape, recipe)
+            module = models.CruncherModule(shape, recipe)
         else:
-            module = models.Transformer(shape, recipe)
+            module = models.TransformerModule(shape, recipe)
     if not job.fake:
         initialize(module, "scaled" if job.init == "auto" else job.init)
     # One seed for both would make the first batch equal the first weights.

@@ -11,14 +11,14 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from tensorscope.core.accounting.job import Job, OwnModel
+from tensorscope.core.train.job import Job, OwnModel
 from tensorscope.engine.arrays import tensors_within
 from tensorscope.engine.devices import Device
 from tensorscope.engine.train.meter import Meter
 from tensorscope.engine.train.models import compute_dtype
 from tensorscope.engine.train.task import Task
 from tensorscope.engine.train.update import Updater
-from tensorscope.protocol.train import Measurement, Report, Scale, Speed
+from tensorscope.protocol.train import Measurement, Scale, Speed, TrainReport
 
 # The default length of a run comes from its FLOPs and not from a clock, so that it is the same everywhere.
 _DEFAULT_FLOPS = 5e10
@@ -31,9 +31,9 @@ class Trainer:
         self._job, self._task, self._device = job, task, device
         self._updater = Updater(task.module, job.recipe, job.lr)
         parameters = sum(parameter.numel() for parameter in task.module.parameters())
-        self._report = Report(str(device.torch), parameters, task.tokens, task.unit, notes=task.notes)
+        self._report = TrainReport(str(device.torch), parameters, task.tokens, task.unit, notes=task.notes)
 
-    def count(self) -> Report:
+    def count(self) -> TrainReport:
         """On fake tensors, which have no values to learn and take no time worth telling."""
         if isinstance(self._job.model, OwnModel):
             self._step(self._task.draw())
@@ -44,7 +44,7 @@ class Trainer:
             self._updater.update()
         return replace(self._report, measured=self._metered()[0])
 
-    def train(self, progress: Callable[[Report], None]) -> Report:
+    def train(self, progress: Callable[[TrainReport], None]) -> TrainReport:
         with self._watching_scales() as first:
             losses = [self._step(self._task.draw()).item()]
         scales = tuple(Scale(name, scale) for name, scale in first.items())

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor, nn, optim
 
-from tensorscope.core.accounting.recipe import Recipe
+from tensorscope.core.budget.recipe import Recipe
 
 
 class Updater:

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from rich.text import Text
 
-from tensorscope.core import units
 from tensorscope.core.bench.plan import Machine
 from tensorscope.core.gpus import Gpu
+from tensorscope.core.text import units
 from tensorscope.render.plot import MARKERS
 from tensorscope.render.styles import SERIES
 

@@ -4,12 +4,12 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from tensorscope.core import units
-from tensorscope.core.bench.plan import Case, Machine, Plan
+from tensorscope.core.bench.plan import BenchPlan, Case, Machine
 from tensorscope.core.bench.shapes import PRESETS, Preset
 from tensorscope.core.formats import find_format
 from tensorscope.core.gpus import Gpu
-from tensorscope.core.units import tflops
+from tensorscope.core.text import units
+from tensorscope.core.text.units import tflops
 from tensorscope.render.bench.columns import aligned, machine_text, short_name, tagged
 from tensorscope.render.styles import KEY, MUTED, STRONG
 from tensorscope.render.text import plain
@@ -18,7 +18,7 @@ _SUMMARY_LINES = 7
 _METHOD = "random operands and a warm-up; FLOP/s = 2·m·k·n ÷ the median time"
 
 
-def plan_summary(plan: Plan, machine: Machine | None, against: Gpu, width: int, height: int) -> Group:
+def plan_summary(plan: BenchPlan, machine: Machine | None, against: Gpu, width: int, height: int) -> Group:
     """Without a machine, since the engine is still looking, it says what it can."""
     cases = plan.cases(machine) if machine else []
     grid = Table.grid(padding=(0, 2))
@@ -36,12 +36,12 @@ def plan_summary(plan: Plan, machine: Machine | None, against: Gpu, width: int, 
     return Group(grid, Text(), *_work(cases, against, room)) if cases and room >= 2 and width >= 70 else Group(grid)
 
 
-def _presets(plan: Plan) -> Text:
+def _presets(plan: BenchPlan) -> Text:
     names = [Text(f"[{one.name}]", STRONG) if one in plan.shapes else Text(one.name) for one in PRESETS]
     return Text("  ").join([*names, Text.assemble(("p", KEY), (" takes the next", MUTED))])
 
 
-def _device(plan: Plan, machine: Machine | None) -> Text:
+def _device(plan: BenchPlan, machine: Machine | None) -> Text:
     if machine is None:
         return Text("looking…", MUTED)
     if not machine.is_cpu:
@@ -50,7 +50,7 @@ def _device(plan: Plan, machine: Machine | None) -> Text:
     return plain(machine_text(machine) + ("" if "cpu" in plan.device.lower() else ", since there is no GPU here"))
 
 
-def _shapes(plan: Plan, cases: list[Case]) -> str:
+def _shapes(plan: BenchPlan, cases: list[Case]) -> str:
     shapes = list(dict.fromkeys(case.shape for case in cases))
     names = [str(shape.m if all(one.square for one in shapes) else shape) for shape in shapes]
     listed = ", ".join(names if len("".join(names)) < 32 else [names[0], "…", names[-1]])

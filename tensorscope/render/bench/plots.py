@@ -5,13 +5,13 @@ from itertools import pairwise
 
 from rich.text import Text
 
-from tensorscope.core import units
 from tensorscope.core.bench.plan import RATINGS, Case
 from tensorscope.core.bench.published import published_for
-from tensorscope.core.bench.results import Result, Run
+from tensorscope.core.bench.results import BenchRun, Result
 from tensorscope.core.bench.roofline import Roof, own_roof
 from tensorscope.core.gpus import Gpu
-from tensorscope.core.units import prefixed
+from tensorscope.core.text import units
+from tensorscope.core.text.units import prefixed
 from tensorscope.render.bench.columns import marker_of, short_name, style_of
 from tensorscope.render.plot import Axis, Point, Series, plot
 from tensorscope.render.styles import MUTED, STRONG
@@ -27,7 +27,7 @@ def _measured(results: Iterable[Result], point: Callable[[Result], Point], line:
     return [Series(name, points, line, marker_of(name), style_of(name)) for name, points in curves.items()]
 
 
-def rate_plot(run: Run, selected: Result | None, width: int, height: int) -> list[Text]:
+def rate_plot(run: BenchRun, selected: Result | None, width: int, height: int) -> list[Text]:
     """A sweep gets a log axis. Other shapes stand side by side, since some may differ in size by a hair."""
     shapes = list(dict.fromkeys(result.case.shape for result in run.results))
     squares = all(shape.square for shape in shapes)
@@ -44,7 +44,7 @@ def rate_plot(run: Run, selected: Result | None, width: int, height: int) -> lis
     return plot(_measured(run.results, point, line=sweep), width, height, x, y, point(selected) if selected else None)
 
 
-def roofline_plot(run: Run | None, selected: Result | None, against: Gpu, width: int, height: int) -> list[Text]:
+def roofline_plot(run: BenchRun | None, selected: Result | None, against: Gpu, width: int, height: int) -> list[Text]:
     """The roofs are those of the selected row's dtype. Before a run, published results stand under them."""
 
     def point(result: Result) -> Point:
@@ -77,7 +77,7 @@ def roofline_plot(run: Run | None, selected: Result | None, against: Gpu, width:
     return plot([*roofs, *series], width, height, x, y, point(selected) if selected else None)
 
 
-def roofline_caption(run: Run | None, against: Gpu) -> str:
+def roofline_caption(run: BenchRun | None, against: Gpu) -> str:
     slopes = [f"{short_name(against)} {units.si(against.bandwidth, 'B/s')} rated"]
     if run and (bandwidth := run.bandwidth()):
         slopes.append(f"{units.si(bandwidth, 'B/s')} measured")

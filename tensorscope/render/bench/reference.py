@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from rich.console import Group
 from rich.text import Text
 
-from tensorscope.core import units
 from tensorscope.core.bench.published import Published, published_for
 from tensorscope.core.gpus import Gpu
-from tensorscope.core.units import tflops
+from tensorscope.core.text import units
+from tensorscope.core.text.units import tflops
 from tensorscope.render.bars import bar
 from tensorscope.render.bench.columns import aligned, style_of, tagged
 from tensorscope.render.styles import MUTED

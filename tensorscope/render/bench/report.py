@@ -5,9 +5,9 @@ from itertools import groupby
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from tensorscope.core import units
-from tensorscope.core.bench.results import Run, Skipped
+from tensorscope.core.bench.results import BenchRun, Skipped
 from tensorscope.core.gpus import Gpu
+from tensorscope.core.text import units
 from tensorscope.render.bench.columns import machine_text
 from tensorscope.render.bench.plots import rate_plot, roofline_caption, roofline_plot
 from tensorscope.render.bench.reference import memory_rating, reference, reference_title
@@ -19,11 +19,11 @@ from tensorscope.render.text import dotted, plain
 _PLOT_HEIGHT = 14
 
 
-def provenance(run: Run) -> str:
+def provenance(run: BenchRun) -> str:
     return f"{f'Recorded {run.date}' if run.recorded else 'Measured'} on {machine_text(run.machine)}"
 
 
-def outcome(run: Run) -> Text:
+def outcome(run: BenchRun) -> Text:
     skipped = len(run.rows) - len(run.results)
     timed = f"{len(run.results)} timed in {units.duration(run.elapsed, 2)}"
     stopped = Text(f"Stopped after {len(run.rows)} of {run.planned}", CAUTION) if len(run.rows) < run.planned else ""
@@ -32,7 +32,7 @@ def outcome(run: Run) -> Text:
     return dotted([stopped, timed, f"{skipped} skipped" * bool(skipped), busy])
 
 
-def report(run: Run, against: Gpu, width: int) -> Group:
+def report(run: BenchRun, against: Gpu, width: int) -> Group:
     table = ResultTable(run, against, width, shapes=False)
     parts: list[RenderableType] = [plain(provenance(run), STRONG), dotted([outcome(run), memory_text(run)])]
     if run.gpu is None:

@@ -2,13 +2,13 @@
 
 from rich.text import Text
 
-from tensorscope.core import units
 from tensorscope.core.bench.plan import TUNED, Case
 from tensorscope.core.bench.published import published_for
-from tensorscope.core.bench.results import Result, Row, Run, Skipped
+from tensorscope.core.bench.results import BenchRun, Result, Row, Skipped
 from tensorscope.core.bench.roofline import own_roof
 from tensorscope.core.gpus import Gpu
-from tensorscope.core.units import tflops
+from tensorscope.core.text import units
+from tensorscope.core.text.units import tflops
 from tensorscope.render.bench.columns import mfu_text
 from tensorscope.render.styles import CAUTION, MUTED, STRONG
 from tensorscope.render.text import dotted, plain
@@ -22,7 +22,7 @@ def row_title(case: Case) -> str:
     return " · ".join(filter(None, [product, shape.label, "b transposed" * (case.layout == "transposed")]))
 
 
-def explain(row: Row, run: Run, against: Gpu) -> list[tuple[int, Text]]:
+def explain(row: Row, run: BenchRun, against: Gpu) -> list[tuple[int, Text]]:
     """Paragraphs in reading order, each with its rank: where room is short, the highest ranks are left out."""
     if isinstance(row, Skipped):
         ranked = [(0, Text.assemble(("Skipped", CAUTION), plain(f", {row.reason}."))), (1, _at_peak(row.case, against))]
@@ -57,7 +57,7 @@ def _mfu(result: Result, gpu: Gpu, own: bool) -> Text:
     return Text.assemble((mfu, STRONG), f" of {whose}'s dense {rating} peak, {tflops(peak)}.")
 
 
-def _verdict(result: Result, run: Run) -> Text:
+def _verdict(result: Result, run: BenchRun) -> Text:
     case, roof = result.case, own_roof(run, result)
     if roof is None:
         return Text("What bounds it is unknown: the run has no measure of this device's roof.", MUTED)
@@ -104,7 +104,7 @@ def _sparse(case: Case, against: Gpu) -> Text:
     )
 
 
-def _caveat(result: Result, run: Run) -> Text:
+def _caveat(result: Result, run: BenchRun) -> Text:
     case, roof = result.case, own_roof(run, result)
     if result.disturbed:
         return Text("Other programs took the CPU meanwhile; run it again when they are done.", CAUTION)
@@ -123,7 +123,7 @@ def _caveat(result: Result, run: Run) -> Text:
     return Text(note, MUTED)
 
 
-def memory_text(run: Run) -> str:
+def memory_text(run: BenchRun) -> str:
     copy, pageable, pinned = (run.bandwidth(kind) for kind in ("copy", "pageable", "pinned"))
     parts = [f"copy {units.si(copy, 'B/s')}"] if copy else []
     if pageable:

@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from tensorscope.core import units
-from tensorscope.core.bench.plan import Machine, Plan
-from tensorscope.core.bench.results import Run
+from tensorscope.core.bench.plan import BenchPlan, Machine
+from tensorscope.core.bench.results import BenchRun
+from tensorscope.core.text import units
 from tensorscope.protocol.bench import BenchProgress
 from tensorscope.render.bars import bar
 from tensorscope.render.bench.report import outcome
@@ -25,12 +25,12 @@ def progress_line(update: BenchProgress | None, width: int) -> Text:
     return Text.assemble(track, " ", dotted([doing, key_hint("^c", "stops")]))
 
 
-def ready_line(plan: Plan, machine: Machine | None) -> Text:
+def ready_line(plan: BenchPlan, machine: Machine | None) -> Text:
     products = units.plural(len(plan.cases(machine)), "product") if machine else "the plan"
     return Text.assemble(("r", KEY), f" times {products}, within {units.duration(plan.seconds)}")
 
 
-def finished_line(run: Run) -> Text:
+def finished_line(run: BenchRun) -> Text:
     if run.recorded:
         return dotted([Text("Recorded run", f"bold {CAUTION}"), outcome(run)])
     return dotted([Text("Measured on the CPU" if run.machine.is_cpu else "Measured", STRONG), outcome(run)])

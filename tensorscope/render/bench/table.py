@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from tensorscope.core import units
 from tensorscope.core.bench.plan import Case
-from tensorscope.core.bench.results import Result, Row, Run, Skipped
+from tensorscope.core.bench.results import BenchRun, Result, Row, Skipped
 from tensorscope.core.gpus import Gpu
-from tensorscope.core.units import prefixed
+from tensorscope.core.text import units
+from tensorscope.core.text.units import prefixed
 from tensorscope.render.bars import bar
 from tensorscope.render.bench.columns import aligned, mfu_text, short_name, style_of, tagged
 from tensorscope.render.styles import CAUTION, MUTED
@@ -35,7 +35,7 @@ class _Column:
 class ResultTable:
     """With `shapes` off, the caller writes each shape and its FLOPs above that shape's rows."""
 
-    def __init__(self, run: Run, against: Gpu, width: int, shapes: bool = True) -> None:
+    def __init__(self, run: BenchRun, against: Gpu, width: int, shapes: bool = True) -> None:
         self._run, self._shapes = run, shapes
         self._squares = all(row.case.shape.square for row in run.rows)
         self._labelled = width >= 100
@@ -108,7 +108,7 @@ def _spread(result: Result) -> str:
     return f"±{result.spread * 100:.{int(result.spread < 0.0995)}f} %" if result.spread < 0.995 else ">99 %"
 
 
-def _columns(run: Run, against: Gpu, shapes: bool) -> list[_Column]:
+def _columns(run: BenchRun, against: Gpu, shapes: bool) -> list[_Column]:
     def peak(result: Result) -> str:
         rated = against.peak(result.case.rating)
         return f"{units.figures(rated / 1e12, 5)} T" if rated else "none"

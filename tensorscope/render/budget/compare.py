@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from rich.text import Text
 
-from tensorscope.core import units
-from tensorscope.core.accounting.budget import DAY, Budget
+from tensorscope.core.budget.run_cost import DAY, Budget
 from tensorscope.core.gpus import GPUS
-from tensorscope.core.units import percent, size
+from tensorscope.core.text import units
+from tensorscope.core.text.units import percent, size
 from tensorscope.render.bars import bar
 from tensorscope.render.budget.memory import capacity_ruler, verdict
 from tensorscope.render.budget.parts import held_bar

@@ -2,14 +2,14 @@
 
 from rich.text import Text
 
-from tensorscope.core.accounting.budget import Budget
-from tensorscope.core.accounting.fixes import Fix
-from tensorscope.core.accounting.plan import Plan
-from tensorscope.core.accounting.recipe import OPTIMIZER_STATES, Recipe
-from tensorscope.core.accounting.stages import blocks_of
-from tensorscope.core.units import binary_size, count, figures, percent, size
+from tensorscope.core.budget.fixes import PlanChange
+from tensorscope.core.budget.plan import TrainingPlan
+from tensorscope.core.budget.recipe import OPTIMIZER_STATES, Recipe
+from tensorscope.core.budget.run_cost import Budget
+from tensorscope.core.budget.stages import blocks_of
+from tensorscope.core.text.units import binary_size, count, figures, percent, size
 from tensorscope.render.budget.parts import held_bar, part_label, ruler
-from tensorscope.render.sheet import Entry, answer, fit, line, paragraph
+from tensorscope.render.sheet import SheetEntry, answer, fit, line, paragraph
 from tensorscope.render.styles import BAD, CAUTION, GOOD, MUTED
 
 _CHANGES = {
@@ -32,18 +32,18 @@ def state_working(recipe: Recipe) -> str:
     return " + ".join(kept) or "sgd keeps nothing"
 
 
-def verdict(plan: Plan, peak: int) -> tuple[str, str]:
+def verdict(plan: TrainingPlan, peak: int) -> tuple[str, str]:
     """The words, and their style."""
     if peak > plan.capacity:
         return "✗ Does not fit", BAD
     return ("✓ Fits", GOOD) if plan.has_headroom(peak) else ("⚠ Tight fit", CAUTION)
 
 
-def capacity_ruler(plan: Plan, whole: int, width: int) -> Text:
+def capacity_ruler(plan: TrainingPlan, whole: int, width: int) -> Text:
     return ruler(f"one GPU: {size(plan.capacity)}", plan.capacity / whole, width)
 
 
-def memory_entries(budget: Budget, width: int) -> list[Entry]:
+def memory_entries(budget: Budget, width: int) -> list[SheetEntry]:
     plan, memory = budget.plan, budget.memory
     words, style = verdict(plan, memory.peak)
     need = f": {size(memory.peak)} ({binary_size(memory.peak)}) on each {size(plan.capacity)} GPU"
@@ -58,18 +58,18 @@ def memory_entries(budget: Budget, width: int) -> list[Entry]:
     return [
         line(0, (words, f"bold {style}"), need),
         # One entry, since the bar needs its whole legend, and the rows must add up to the headline.
-        Entry(1, [*picture, *fit([*_state(budget, width), *rows])]),
+        SheetEntry(1, [*picture, *fit([*_state(budget, width), *rows])]),
         *asides,
         answer(5, "largest model", count(budget.max_parameters), largest, width),
         *_fixes(budget, width),
     ]
 
 
-def _state(budget: Budget, width: int) -> list[Entry]:
+def _state(budget: Budget, width: int) -> list[SheetEntry]:
     plan, memory = budget.plan, budget.memory
     recipe, shards = plan.recipe, plan.shards
 
-    def row(part: str, each: int, gpus: int, why: str = "") -> Entry:
+    def row(part: str, each: int, gpus: int, why: str = "") -> SheetEntry:
         held, most = size(getattr(memory.at_peak, part)), size(getattr(memory, part))
         working = f"{count(plan.parameters)} × {each} B{why}" + (f" ÷ {gpus:,} GPUs" if gpus > 1 else "")
         return answer(
@@ -83,7 +83,7 @@ def _state(budget: Budget, width: int) -> list[Entry]:
     ]
 
 
-def _activations(budget: Budget, width: int) -> tuple[list[Entry], list[Entry]]:
+def _activations(budget: Budget, width: int) -> tuple[list[SheetEntry], list[SheetEntry]]:
     """The remaining rows of the peak, and what may be said after them."""
     plan, memory, label = budget.plan, budget.memory, part_label("activations")
     if plan.model is None or memory.activations is None:
@@ -107,11 +107,11 @@ def _activations(budget: Budget, width: int) -> tuple[list[Entry], list[Entry]]:
     ]
 
 
-def _describe(fix: Fix) -> str:
+def _describe(fix: PlanChange) -> str:
     return " + ".join(_CHANGES.get(key, "{}").format(value) for key, value in fix.changes.items())
 
 
-def _fixes(budget: Budget, width: int) -> list[Entry]:
+def _fixes(budget: Budget, width: int) -> list[SheetEntry]:
     if budget.fits and not budget.tight:
         return []
     if not budget.fixes:

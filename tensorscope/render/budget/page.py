@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 from rich.text import Text
 
-from tensorscope.core.accounting.budget import Budget
-from tensorscope.core.units import size
+from tensorscope.core.budget.run_cost import Budget
+from tensorscope.core.text.units import size
 from tensorscope.render.budget.compare import other_gpus, other_splits
 from tensorscope.render.budget.memory import memory_entries
 from tensorscope.render.budget.time import time_entries
-from tensorscope.render.sheet import GUTTER, Entry, beside, fit, line, paragraph
+from tensorscope.render.sheet import GUTTER, SheetEntry, beside, fit, line, paragraph
 from tensorscope.render.styles import MUTED, STRONG
 
 VIEWS = ("overview", "time", "memory", "left-out")
@@ -50,7 +50,7 @@ def budget_page(budget: Budget, view: str, width: int, height: int = 0) -> list[
     left = _with_spare(fit(time_entries(budget, half), height), other_gpus, budget, half, height)
     right = _with_spare(fit(memory_entries(budget, half), height), other_splits, budget, half, height)
     shorter = min(left, right, key=len)
-    shorter[:] = _with_notes([Entry(0, shorter)], budget, half, height)
+    shorter[:] = _with_notes([SheetEntry(0, shorter)], budget, half, height)
     return beside(left, right, half)
 
 
@@ -62,7 +62,7 @@ def _with_spare(
     return longer if len(longer) <= height else lines
 
 
-def _with_notes(entries: list[Entry], budget: Budget, width: int, height: int) -> list[Text]:
+def _with_notes(entries: list[SheetEntry], budget: Budget, width: int, height: int) -> list[Text]:
     """Adds what is left out: in full if all has room, or else in one line."""
     notes = [line(9, ("Left out", STRONG)), *(paragraph(9, note, width, MUTED, "· ") for note in left_out(budget))]
     whole = fit([*entries, line(9), *notes])

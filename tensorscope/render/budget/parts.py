@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from tensorscope.core.accounting.costs import Held
+from tensorscope.core.budget.costs import Held
 from tensorscope.render.styles import MUTED, SERIES
 
 PARTS = ("parameters", "optimizer", "gradients", "activations", "scratch")

@@ -2,10 +2,10 @@
 
 from rich.text import Text
 
-from tensorscope.core import units
-from tensorscope.core.accounting.budget import DAY, Budget
-from tensorscope.core.units import count, figures, percent, tflops
-from tensorscope.render.sheet import Entry, answer, line
+from tensorscope.core.budget.run_cost import DAY, Budget
+from tensorscope.core.text import units
+from tensorscope.core.text.units import count, figures, percent, tflops
+from tensorscope.render.sheet import SheetEntry, answer, line
 from tensorscope.render.styles import KEY
 from tensorscope.render.text import dotted, plain
 
@@ -18,7 +18,7 @@ def _hours(amount: float) -> str:
     return figures(amount) if amount < 1000 else count(amount)
 
 
-def time_entries(budget: Budget, width: int) -> list[Entry]:
+def time_entries(budget: Budget, width: int) -> list[SheetEntry]:
     plan, best = budget.plan, budget.best
     took = units.duration(best.days * DAY)
     headline: list[str | Text] = [
@@ -50,7 +50,7 @@ def time_entries(budget: Budget, width: int) -> list[Entry]:
     ]
 
 
-def _flops(budget: Budget, width: int) -> list[Entry]:
+def _flops(budget: Budget, width: int) -> list[SheetEntry]:
     plan, model = budget.plan, budget.plan.model
     napkin = f"6 × {count(plan.active_parameters)} parameters × {count(plan.tokens)} tokens"
     six_nd = answer(4 if model else 1, "FLOPs by 6ND", figures(budget.six_nd.flops), napkin, width)
@@ -76,7 +76,7 @@ def _flops(budget: Budget, width: int) -> list[Entry]:
     return entries
 
 
-def _speed(budget: Budget, width: int) -> list[Entry]:
+def _speed(budget: Budget, width: int) -> list[SheetEntry]:
     plan, best = budget.plan, budget.best
     peak = f"{plan.gpus:,} × {tflops(plan.peak_rate)} dense {plan.rating}"
     if not plan.tokens_per_second:

@@ -16,7 +16,7 @@ _UNLIT = "on black"  # The themes turn black into their surface colour.
 
 
 @dataclass(frozen=True)
-class Field:
+class BitField:
     name: str
     style: str
     bits: range
@@ -26,7 +26,7 @@ class Field:
         return "".join(str(pattern >> bit & 1) for bit in self.bits)
 
 
-def fields_of(fmt: RealFormat) -> list[Field]:
+def fields_of(fmt: RealFormat) -> list[BitField]:
     if isinstance(fmt, FloatFormat):
         sizes = [("sign", SIGN, fmt.sign_bits), ("exponent", EXPONENT, fmt.exponent_bits)]
         sizes.append(("mantissa", MANTISSA, fmt.mantissa_bits))
@@ -34,7 +34,7 @@ def fields_of(fmt: RealFormat) -> list[Field]:
         sizes = [("sign", SIGN, int(fmt.signed)), ("value", MANTISSA, fmt.bits - fmt.signed)]
     fields, top = [], fmt.bits - 1
     for name, style, size in sizes:
-        fields += [Field(name, style, range(top, top - size, -1))] if size else []
+        fields += [BitField(name, style, range(top, top - size, -1))] if size else []
         top -= size
     return fields
 
@@ -120,7 +120,7 @@ class BitRows:
         """An even pitch leaves a gap between the bits."""
         return self._pitch - 1 + self._pitch % 2
 
-    def _span(self, field: Field) -> int:
+    def _span(self, field: BitField) -> int:
         return self._pitch * (len(field.bits) - 1) + self._tile
 
     def _starts(self) -> dict[int, int]:
@@ -132,7 +132,7 @@ class BitRows:
             left += width + self._gap
         return starts
 
-    def _label(self, field: Field, pattern: int) -> str:
+    def _label(self, field: BitField, pattern: int) -> str:
         if field.name == "sign":
             return field.name
         return f"{field.name} {int(field.digits(pattern), 2)}"

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from tensorscope.core.formats import RealFormat, codec
 from tensorscope.core.formats.limits import limits_of
-from tensorscope.core.units import count, listing, percent, plural, size
+from tensorscope.core.text.units import count, listing, percent, plural, size
 from tensorscope.protocol.cast import CastProgress, CastReport, Loss, Losses, Survey
 from tensorscope.render.bars import bar
 from tensorscope.render.dtypes.numbers import rough

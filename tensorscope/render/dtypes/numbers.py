@@ -6,7 +6,7 @@ from decimal import Decimal
 
 from tensorscope.core.formats import codec
 from tensorscope.core.formats.stored import Outcome, Stored
-from tensorscope.core.units import figures, percent
+from tensorscope.core.text.units import figures, percent
 from tensorscope.render.styles import BAD, CAUTION, GOOD, MUTED
 
 _PLAIN_POWERS = range(-4, 16)

@@ -6,15 +6,15 @@ from rich.console import Group
 from rich.text import Text
 
 from tensorscope.core.formats import FLOATS, FloatFormat, Format, RealFormat
-from tensorscope.core.formats.accumulate import Run, Sum
+from tensorscope.core.formats.accumulate import Accumulation, Sum
 from tensorscope.core.formats.stored import Element, part_format, part_names
-from tensorscope.core.names import clip
-from tensorscope.core.units import plural
+from tensorscope.core.text.names import clip
+from tensorscope.core.text.units import plural
 from tensorscope.protocol.cast import CastReport
 from tensorscope.protocol.dtypes import Reported, Stores
 from tensorscope.render.dtypes import losses, ranges, sums
 from tensorscope.render.dtypes.bits import BitRows
-from tensorscope.render.dtypes.elsewhere import elsewhere
+from tensorscope.render.dtypes.comparison import elsewhere
 from tensorscope.render.dtypes.facts import facts
 from tensorscope.render.dtypes.limits import GLOSSARY, limits_table, torch_notes
 from tensorscope.render.dtypes.tables import REAL_FORMATS, inset, most_used, muted
@@ -79,7 +79,7 @@ def stored_values(answers: Sequence[Answer], width: int) -> list[Text]:
     return lines
 
 
-def accumulation(task: Sum, runs: Sequence[Run], current: RealFormat | None, width: int) -> list[Text]:
+def accumulation(task: Sum, runs: Sequence[Accumulation], current: RealFormat | None, width: int) -> list[Text]:
     explained = next((run for run in runs if run.fmt is current), None) or next((r for r in runs if r.stalled), runs[0])
     explanation = inset(sums.sum_explanation(explained), width)
     return _section(sums.sum_title(task), "", [*sums.sum_table(task, runs, current, width), Text(), *explanation])

@@ -6,9 +6,9 @@ from fractions import Fraction
 from rich.text import Text
 
 from tensorscope.core.formats import RealFormat, codec
-from tensorscope.core.formats.accumulate import Run, Sum
+from tensorscope.core.formats.accumulate import Accumulation, Sum
 from tensorscope.core.formats.stored import Stored
-from tensorscope.core.units import count
+from tensorscope.core.text.units import count
 from tensorscope.render.bars import bar
 from tensorscope.render.dtypes.facts import neighbours
 from tensorscope.render.dtypes.numbers import fitted, rough, signed_percent
@@ -26,7 +26,7 @@ def sum_title(task: Sum) -> str:
     return f"{start} + {rough(float(task.times), 7)} × {step} should be {total}"
 
 
-def sum_table(task: Sum, runs: Sequence[Run], current: RealFormat | None, width: int) -> list[Text]:
+def sum_table(task: Sum, runs: Sequence[Accumulation], current: RealFormat | None, width: int) -> list[Text]:
     """A heading, and one line for each run."""
     exact = task.exact_after(task.times)
     bar_room = max(8, min(50, width - 66))
@@ -41,7 +41,7 @@ def sum_table(task: Sum, runs: Sequence[Run], current: RealFormat | None, width:
     return columns(rows, "<>><<", width, 2)
 
 
-def sum_explanation(run: Run) -> str:
+def sum_explanation(run: Accumulation) -> str:
     name, total = run.fmt.short, rough(run.total, 7)
     if not codec.is_finite(run.total) or not codec.is_finite(run.step):
         return f"The sum leaves the values that {name} can hold, and becomes {run.total}."
@@ -57,7 +57,7 @@ def sum_explanation(run: Run) -> str:
     return f"At {total}, {name}'s values are {gap} apart, so adding {rough(run.step)} rounds back to {total}. {_MORAL}"
 
 
-def stall_picture(run: Run, width: int) -> list[Text]:
+def stall_picture(run: Accumulation, width: int) -> list[Text]:
     """The addition that no longer moves the total, on a number line."""
     if not run.stalled or not run.step:
         return []
@@ -65,7 +65,7 @@ def stall_picture(run: Run, width: int) -> list[Text]:
     return [Text.assemble(" ", neighbours(stored, width - 2)), muted(" ┃ the true sum · ● where it is rounded to")]
 
 
-def sum_chart(task: Sum, run: Run, width: int, height: int) -> list[Text]:
+def sum_chart(task: Sum, run: Accumulation, width: int, height: int) -> list[Text]:
     """Stops soon after a stall, which a longer axis would squeeze into the corner."""
     last = min(task.times, 4 * run.additions or task.times)
     additions = sorted({last * place // (2 * width) for place in range(2 * width + 1)})
@@ -77,7 +77,7 @@ def sum_chart(task: Sum, run: Run, width: int, height: int) -> list[Text]:
     return plot(series, width, height, Axis("additions"), Axis("total", format=lambda value: rough(value, 6)))
 
 
-def _ending(run: Run) -> str:
+def _ending(run: Accumulation) -> str:
     if not codec.is_finite(run.total):
         return f"{run.total} after {count(run.additions)}"
     if run.stalled and not run.additions:

@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from tensorscope.core import units
-from tensorscope.core.names import clip
+from tensorscope.core.text import units
+from tensorscope.core.text.names import clip
 from tensorscope.render.styles import CAUTION, GOOD, MUTED, STRONG
 from tensorscope.render.tensor.picture import Picture
 from tensorscope.render.text import dotted, plain, printable, wrapped
@@ -55,7 +55,7 @@ def _rows(picture: Picture, width: int) -> dict[str, Text]:
 
 
 def _sentences(picture: Picture) -> dict[str, Text]:
-    facts, relatives = picture.facts, picture.portrait.relatives
+    facts, relatives = picture.facts, picture.details.relatives
     grad = dotted(["requires_grad", plain(facts.grad_fn, MUTED)] if facts.requires_grad else [Text("no grad", MUTED)])
     if facts.layout is None:
         return {"bytes used": dotted([facts.device, grad])}

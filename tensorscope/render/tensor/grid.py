@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from rich.text import Text
 
-from tensorscope.core.layout import Index, Layout
+from tensorscope.core.layout.strides import Index, Layout
 from tensorscope.render.styles import MUTED, STRONG
 from tensorscope.render.tensor import cells
 from tensorscope.render.tensor.picture import Picture

@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from rich.text import Text
 
-from tensorscope.core.layout import Index, Layout
-from tensorscope.protocol.tensor import LAST_RESULT, Cell, Portrait
+from tensorscope.core.layout.strides import Index, Layout
+from tensorscope.protocol.tensor import LAST_RESULT, Cell, TensorDetails
 from tensorscope.render.tensor.cells import value_width
 
 _MOST_CELLS_KEPT = 50_000
@@ -19,13 +19,13 @@ def first_readers(layout: Layout, slot: int) -> list[Index]:
 
 
 class Picture:
-    def __init__(self, portrait: Portrait, title: str = "") -> None:
-        self.portrait = portrait
-        self.facts = portrait.facts
-        self.layout = portrait.facts.layout or Layout((0,), (1,))
-        self.name = "result" if portrait.name.partition(".")[0] == LAST_RESULT else portrait.name
+    def __init__(self, details: TensorDetails, title: str = "") -> None:
+        self.details = details
+        self.facts = details.facts
+        self.layout = details.facts.layout or Layout((0,), (1,))
+        self.name = "result" if details.name.partition(".")[0] == LAST_RESULT else details.name
         self.title = title or self.name
-        self.cells: dict[int, Cell] = dict(portrait.sample)
+        self.cells: dict[int, Cell] = dict(details.sample)
         self.value_width = value_width(self.facts.as_read(cell.value) for cell in self.cells.values())
         self.index: Index = (0,) * self.layout.rank
         """The last element that the cursor was on."""

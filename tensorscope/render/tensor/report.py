@@ -10,9 +10,9 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
-from tensorscope.core.names import clip
+from tensorscope.core.text.names import clip
 from tensorscope.protocol.base import Reply, Request
-from tensorscope.protocol.tensor import Inspect, ListVariables, Read, Step, Subject
+from tensorscope.protocol.tensor import Inspect, ListVariables, Read, Step, TensorRef
 from tensorscope.render.styles import MUTED
 from tensorscope.render.tensor import facts, grid, steps, strip, variables
 from tensorscope.render.tensor.grid import Grid
@@ -47,7 +47,7 @@ class Ask(Protocol):
 
 
 @dataclass(frozen=True)
-class Report:
+class PrintedSteps:
     ask: Ask
     history: Sequence[Step] = ()
     names: Sequence[str] = ()
@@ -56,15 +56,17 @@ class Report:
     def draw(self, width: int) -> RenderableType:
         page = self.ask(ListVariables(count=_MOST_VARIABLES))
         rows = list(page.rows.values())
-        subjects = [Subject(name) for name in self.names[:_MOST_PICTURES]]
-        subjects = (
-            subjects
-            or [Subject(step=n, stage=step.operand) for n, step in enumerate(self.history, 1) if step.has_picture][-1:]
+        refs = [TensorRef(name) for name in self.names[:_MOST_PICTURES]]
+        refs = (
+            refs
+            or [TensorRef(step=n, stage=step.operand) for n, step in enumerate(self.history, 1) if step.has_picture][
+                -1:
+            ]
         )
         parts: list[RenderableType] = [self._steps(width)] if self.history else []
-        for subject in subjects or [Subject(row.name) for row in rows[:1]]:
-            if portrait := self.ask(Inspect(subject)):
-                parts += self._picture(Picture(portrait), width)
+        for ref in refs or [TensorRef(row.name) for row in rows[:1]]:
+            if details := self.ask(Inspect(ref)):
+                parts += self._picture(Picture(details), width)
         if rows:
             widths = variables.column_widths(rows)
             lines = [Text.assemble(" ", variables.variable_line(row, width - 3, widths)) for row in rows]
@@ -87,9 +89,7 @@ class Report:
         storage = Strip(picture, width - 2, _STRIP_HEIGHT)
         table = Grid.plan(picture, left - 2, _GRID_HEIGHT, roomy=False) if picture.layout.numel else None
         picture.add(
-            self.ask(
-                Read(picture.portrait.subject, picture.missing([*storage.slots(), *(table.slots() if table else ())]))
-            )
+            self.ask(Read(picture.details.ref, picture.missing([*storage.slots(), *(table.slots() if table else ())])))
         )
         cells = table.lines() if table else grid.without_elements(picture, left - 2)
         about = facts.lines(picture, right - 2, _GRID_HEIGHT)

@@ -5,9 +5,9 @@ from pathlib import PurePath
 
 from rich.text import Text
 
-from tensorscope.core import units
-from tensorscope.core.names import clip
-from tensorscope.core.script import opened_path
+from tensorscope.core.steps.script import opened_path
+from tensorscope.core.text import units
+from tensorscope.core.text.names import clip
 from tensorscope.protocol.tensor import Effect, Fix, Stage, Step, StepError, TensorFacts
 from tensorscope.render.code import code_line
 from tensorscope.render.styles import ACCENT, BAD, CAUTION, GOOD, KEY, MUTED, STRONG

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from tensorscope.core import units
-from tensorscope.core.layout import Layout
-from tensorscope.core.names import clip
+from tensorscope.core.layout.strides import Layout
+from tensorscope.core.text import units
+from tensorscope.core.text.names import clip
 from tensorscope.render.styles import ACCENT, MUTED, STRONG
 from tensorscope.render.tensor import cells
 from tensorscope.render.tensor.grid import page, tail
@@ -40,14 +40,14 @@ class Strip:
 
     def __init__(self, picture: Picture, width: int, height: int) -> None:
         self.picture, self.width = picture, width
-        count, portrait = picture.facts.slots, picture.portrait
-        walks = [(picture.name, picture.layout), *((r.name, r.layout) for r in portrait.relatives if r.layout)]
+        count, details = picture.facts.slots, picture.details
+        walks = [(picture.name, picture.layout), *((r.name, r.layout) for r in details.relatives if r.layout)]
         walks = walks[:_MOST_WALKS]
         largest = max(count, *(layout.numel for _, layout in walks))
         self.digits = max(picture.value_width, min(len(str(largest - 1)), _MOST_DIGITS), 2)
         rows = [_walk(name, layout, self.digits) for name, layout in walks]
-        if portrait.copied_from:
-            rows.insert(0, _Row(f"from {portrait.copied_from}", self._came_from))
+        if details.copied_from:
+            rows.insert(0, _Row(f"from {details.copied_from}", self._came_from))
         self.label_width = 2 + max(len(row.label) for row in rows)
         fit = max(1, (width - self.label_width) // (self.digits + 2))
         self.cell_width = max(self.digits + 2, min((width - self.label_width) // max(count, 1), 7))
@@ -157,13 +157,13 @@ def formula(picture: Picture, width: int) -> Text:
 
 
 def title(picture: Picture) -> str:
-    facts, portrait = picture.facts, picture.portrait
+    facts, details = picture.facts, picture.details
     if facts.layout is None:
         return "Storage"
     parts = [f"Storage {facts.storage}", f"{facts.slots:,} × {facts.dtype}", units.size(facts.storage_bytes)]
-    if portrait.copied_from:
-        parts.append(f"copied from {portrait.copied_from}")
-    if portrait.relatives:
-        names = [relative.name for relative in portrait.relatives] + [""] * portrait.relatives_left_out
+    if details.copied_from:
+        parts.append(f"copied from {details.copied_from}")
+    if details.relatives:
+        names = [relative.name for relative in details.relatives] + [""] * details.relatives_left_out
         parts.append(f"shared with {units.listing(names, 3)}")
     return " · ".join(parts)

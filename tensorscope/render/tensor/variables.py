@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 from rich.text import Text
 
-from tensorscope.core import units
-from tensorscope.core.names import clip
+from tensorscope.core.text import units
+from tensorscope.core.text.names import clip
 from tensorscope.protocol.tensor import VariableRow
 from tensorscope.render.styles import MUTED, STRONG
 from tensorscope.render.tensor.strip import extent_bar

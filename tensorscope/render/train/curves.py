@@ -6,12 +6,12 @@ from dataclasses import asdict
 
 from rich.text import Text
 
-from tensorscope.core.accounting.job import Job
-from tensorscope.core.units import figures
+from tensorscope.core.text.units import figures
+from tensorscope.core.train.job import Job
 from tensorscope.render.plot import Axis, Series, plot
 from tensorscope.render.styles import ACCENT, BAD, MUTED, STRONG
 from tensorscope.render.text import plain
-from tensorscope.render.train.run import Run
+from tensorscope.render.train.run import TrainRun
 from tensorscope.render.train.table import loss_summary
 
 _MOST_POINTS = 600
@@ -43,7 +43,7 @@ def _axes(series: Sequence[Series], label: str, last: int, width: int, include: 
     return Axis(label, include=(1, last), ticks=ticks), Axis(log=log, format=_short, include=include)
 
 
-def loss_lines(run: Run, earlier: Run | None, width: int, height: int) -> list[Text]:
+def loss_lines(run: TrainRun, earlier: TrainRun | None, width: int, height: int) -> list[Text]:
     losses = run.report.losses
     series = [Series("", _points(losses), marker="", style=BAD if run.report.diverged_at else None)]
     if earlier and earlier.report.losses:
@@ -58,7 +58,7 @@ def loss_lines(run: Run, earlier: Run | None, width: int, height: int) -> list[T
     return [title, *plot(series, width, height - 1, x, y)]
 
 
-def scale_lines(run: Run, width: int, height: int) -> list[Text]:
+def scale_lines(run: TrainRun, width: int, height: int) -> list[Text]:
     scales = run.report.scales
     series = [Series("first step", _points([scale.first for scale in scales]), marker="■", style=ACCENT)]
     if last := [scale.last for scale in scales if scale.last is not None]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from rich.text import Text
 
-from tensorscope.core.units import prefixed, size
+from tensorscope.core.text.units import prefixed, size
 from tensorscope.protocol.train import ModuleCost
 from tensorscope.render.bars import bar
 from tensorscope.render.styles import MUTED, SERIES, STRONG

@@ -4,20 +4,20 @@ from collections.abc import Callable
 
 from rich.text import Text
 
-from tensorscope.core import units
-from tensorscope.core.accounting.costs import Flops, Memory
-from tensorscope.core.accounting.models import Cruncher, Model
-from tensorscope.core.units import count, size
+from tensorscope.core.budget.costs import Flops, StepMemory
+from tensorscope.core.budget.models import Cruncher, Model
+from tensorscope.core.text import units
+from tensorscope.core.text.units import count, size
 from tensorscope.render.budget.memory import state_working
-from tensorscope.render.sheet import Entry, answer, fit, line, paragraph
+from tensorscope.render.sheet import SheetEntry, answer, fit, line, paragraph
 from tensorscope.render.styles import MUTED
-from tensorscope.render.train.run import Run
+from tensorscope.render.train.run import TrainRun
 
 Term = tuple[str, int, str]
 """A label, a signed amount and its reason."""
 
 
-def flop_terms(run: Run, model: Model, flops: Flops) -> list[Term]:
+def flop_terms(run: TrainRun, model: Model, flops: Flops) -> list[Term]:
     tokens, active = run.tokens, model.active_parameters
     terms = [("6ND", 6 * active * tokens, f"(2 forward + 4 backward) × {count(active)} × {tokens:,}")]
     if isinstance(model, Cruncher):
@@ -32,7 +32,7 @@ def flop_terms(run: Run, model: Model, flops: Flops) -> list[Term]:
     return [*terms, ("recomputed", flops.recomputed, "forward again, less each segment's last matmul")]
 
 
-def memory_terms(run: Run, memory: Memory) -> list[Term]:
+def memory_terms(run: TrainRun, memory: StepMemory) -> list[Term]:
     recipe, held = run.job.recipe, memory.at_peak
     weight = recipe.sizes.weight
     each, state = 2 * weight + recipe.optimizer_bytes, memory.parameters + memory.gradients + memory.optimizer
@@ -46,7 +46,7 @@ def memory_terms(run: Run, memory: Memory) -> list[Term]:
     ]
 
 
-def _sum(terms: list[Term], total: int, name: str, show: Callable[[int], str], width: int) -> list[Entry]:
+def _sum(terms: list[Term], total: int, name: str, show: Callable[[int], str], width: int) -> list[SheetEntry]:
     (label, start, reason), *rest = terms
     rest.append(("unexplained", total - sum(amount for _, amount, _ in terms), "work that the formula does not know"))
     steps = [(f"{'+' if n > 0 else '−'} {what}", abs(n), why) for what, n, why in rest if n]
@@ -54,7 +54,7 @@ def _sum(terms: list[Term], total: int, name: str, show: Callable[[int], str], w
     return [answer(0, what, show(n), why, width) for what, n, why in [(label, start, reason), *steps, last]]
 
 
-def napkin_lines(run: Run, width: int) -> list[Text]:
+def napkin_lines(run: TrainRun, width: int) -> list[Text]:
     known = run.report.measured or run.predicted
     if known is None:
         return []

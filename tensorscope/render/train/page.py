@@ -7,7 +7,7 @@ from tensorscope.render.styles import MUTED
 from tensorscope.render.train.curves import loss_lines, scale_lines
 from tensorscope.render.train.modules import module_lines
 from tensorscope.render.train.napkin import napkin_lines
-from tensorscope.render.train.run import Run
+from tensorscope.render.train.run import TrainRun
 from tensorscope.render.train.table import headline, table_entries
 from tensorscope.render.train.timeline import timeline_lines
 
@@ -17,7 +17,7 @@ _PRINTED_CHART = 13
 _WIDE, _WIDEST = 100, 170
 
 
-def train_page(run: Run, earlier: Run | None, view: str, width: int, height: int) -> list[Text]:
+def train_page(run: TrainRun, earlier: TrainRun | None, view: str, width: int, height: int) -> list[Text]:
     """`earlier` is the run before, to compare with."""
     report = run.report
     if view == "overview":
@@ -37,7 +37,7 @@ def train_page(run: Run, earlier: Run | None, view: str, width: int, height: int
     return [headline(run, width), *paragraph(0, why, width, MUTED).lines]
 
 
-def _overview(run: Run, earlier: Run | None, width: int, height: int) -> list[Text]:
+def _overview(run: TrainRun, earlier: TrainRun | None, width: int, height: int) -> list[Text]:
     left = width * 4 // 7
     right = width - left - GUTTER
     if width < _WIDEST:
@@ -56,7 +56,7 @@ def _overview(run: Run, earlier: Run | None, width: int, height: int) -> list[Te
     return [*table, Text(), *beside(timeline_lines(measured.timeline, left, room), curves, left)]
 
 
-def printed_page(run: Run, width: int) -> list[Text]:
+def printed_page(run: TrainRun, width: int) -> list[Text]:
     """Every view that has something to show, one under another."""
     report = run.report
     sections = [fit(table_entries(run, None, width)), napkin_lines(run, width)]

@@ -3,22 +3,22 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tensorscope.core.accounting.costs import Flops, Memory, step_flops, step_memory
-from tensorscope.core.accounting.job import Job, OwnModel
-from tensorscope.core.accounting.models import Cruncher, Model
-from tensorscope.protocol.train import Report
+from tensorscope.core.budget.costs import Flops, StepMemory, step_flops, step_memory
+from tensorscope.core.budget.models import Cruncher, Model
+from tensorscope.core.train.job import Job, OwnModel
+from tensorscope.protocol.train import TrainReport
 
 
 @dataclass(frozen=True)
 class Prediction:
     flops: Flops
-    memory: Memory
+    memory: StepMemory
 
 
 @dataclass(frozen=True)
-class Run:
+class TrainRun:
     job: Job
-    report: Report = field(default_factory=Report)
+    report: TrainReport = field(default_factory=TrainReport)
 
     @property
     def shape(self) -> Model | None:

@@ -4,21 +4,21 @@ import math
 
 from rich.text import Text
 
-from tensorscope.core import units
-from tensorscope.core.accounting.models import Transformer
-from tensorscope.core.units import figures, percent, size
+from tensorscope.core.budget.models import Transformer
+from tensorscope.core.text import units
+from tensorscope.core.text.units import figures, percent, size
 from tensorscope.render.budget.parts import part_label
-from tensorscope.render.sheet import Entry, line, paragraph
+from tensorscope.render.sheet import SheetEntry, line, paragraph
 from tensorscope.render.styles import BAD, CAUTION, GOOD, KEY, MUTED, STRONG
 from tensorscope.render.text import dotted, plain
-from tensorscope.render.train.run import Run
+from tensorscope.render.train.run import TrainRun
 
 _LABEL, _COLUMN, _GAP = 14, 12, 8
 _CLOSE = 0.05
 _NAPKIN = {"forward": "2", "backward": "4", "total": "6"}
 
 
-def headline(run: Run, width: int) -> Text:
+def headline(run: TrainRun, width: int) -> Text:
     precision = run.job.recipe.precision
     precision += " precision" * (precision in ("amp", "master"))
 
@@ -39,7 +39,7 @@ def _agreement(predicted: int | None, measured: int | None) -> tuple[str, str]:
     return "≈ 0 %" if abs(off) < 5e-4 else f"{100 * off:+.1f} %", GOOD if abs(off) <= _CLOSE else CAUTION
 
 
-def _row(run: Run, label: str | Text, predicted: str, measured: str, gap: tuple[str, str], note: str) -> Text:
+def _row(run: TrainRun, label: str | Text, predicted: str, measured: str, gap: tuple[str, str], note: str) -> Text:
     row = Text.assemble(label, " " * (_LABEL - len(label)))
     if run.predicted:
         row.append(predicted.rjust(_COLUMN))
@@ -49,7 +49,7 @@ def _row(run: Run, label: str | Text, predicted: str, measured: str, gap: tuple[
     return row.append("  " + note, MUTED)
 
 
-def _flops(run: Run) -> list[Entry]:
+def _flops(run: TrainRun) -> list[SheetEntry]:
     sides = [side.flops if side else None for side in (run.predicted, run.report.measured)]
     known = sides[1] or sides[0]
     active = run.shape.active_parameters if run.shape else run.parameters
@@ -68,11 +68,11 @@ def _flops(run: Run) -> list[Entry]:
             note += f" (not {_NAPKIN[part]})"
         expected, found = ("–" if amount is None else units.flops(amount) for amount in (predicted, measured))
         row = _row(run, "one step" if part == "total" else part, expected, found, _agreement(predicted, measured), note)
-        entries.append(Entry(1 if part == "total" else 3, [row]))
+        entries.append(SheetEntry(1 if part == "total" else 3, [row]))
     return entries
 
 
-def _memory(run: Run, earlier: Run | None) -> list[Entry]:
+def _memory(run: TrainRun, earlier: TrainRun | None) -> list[SheetEntry]:
     sides = [side.memory if side else None for side in (run.predicted, run.report.measured)]
     known = sides[1] or sides[0]
     entries = []
@@ -91,11 +91,11 @@ def _memory(run: Run, earlier: Run | None) -> list[Entry]:
         label = part if part == "peak" else part_label(part)
         expected, found = ("–" if amount is None else size(amount) for amount in (predicted, measured))
         row = _row(run, label, expected, found, _agreement(predicted, measured), note)
-        entries.append(Entry({"peak": 1, "activations": 2}.get(part, 4), [row]))
+        entries.append(SheetEntry({"peak": 1, "activations": 2}.get(part, 4), [row]))
     return entries
 
 
-def _speed(run: Run) -> list[Entry]:
+def _speed(run: TrainRun) -> list[SheetEntry]:
     speed, rate = run.report.speed, run.flop_per_s
     if speed is None or rate is None:
         return []
@@ -109,7 +109,7 @@ def _speed(run: Run) -> list[Entry]:
     return entries
 
 
-def loss_summary(run: Run) -> Text:
+def loss_summary(run: TrainRun) -> Text:
     losses, diverged = run.report.losses, run.report.diverged_at
     path = f"{figures(losses[0])} → {figures(losses[-1])}"
     if diverged:
@@ -117,7 +117,7 @@ def loss_summary(run: Run) -> Text:
     return Text.assemble((path, STRONG), f" in {units.plural(len(losses), 'step')}")
 
 
-def table_entries(run: Run, earlier: Run | None, width: int) -> list[Entry]:
+def table_entries(run: TrainRun, earlier: TrainRun | None, width: int) -> list[SheetEntry]:
     heading = _row(run, "", "predicted", "measured", ("off by", ""), "")
     entries = [line(0, headline(run, width)), line(1, (heading.plain, MUTED)), *_flops(run), *_memory(run, earlier)]
     # Budget shows these models too, often split over many GPUs.

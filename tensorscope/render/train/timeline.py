@@ -5,8 +5,8 @@ from itertools import accumulate, groupby, pairwise
 
 from rich.text import Text
 
-from tensorscope.core.accounting.costs import Held
-from tensorscope.core.units import size
+from tensorscope.core.budget.costs import Held
+from tensorscope.core.text.units import size
 from tensorscope.protocol.train import Moment
 from tensorscope.render.budget.parts import PARTS, fill, part_label
 from tensorscope.render.styles import MUTED, STRONG

@@ -7,7 +7,7 @@ from textual import events
 
 from tensorscope.render.styles import KEY, MUTED
 from tensorscope.render.text import dotted, plain
-from tensorscope.ui.keys import Action, actions_of
+from tensorscope.ui.keys import KeyAction, actions_of
 from tensorscope.ui.pane import OpenPane
 from tensorscope.ui.panes import PANES
 from tensorscope.ui.widgets.canvas import Canvas, Drawing
@@ -50,7 +50,7 @@ class KeyHints(Canvas):
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda screen: self.redraw())
 
-    def _working(self) -> Iterator[Action]:
+    def _working(self) -> Iterator[KeyAction]:
         active = self.screen.active_bindings
         chain = (self.screen.focused or self.screen).ancestors_with_self
         for node in sorted(chain, key=lambda node: node is not self.screen):

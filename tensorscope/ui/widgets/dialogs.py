@@ -14,7 +14,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from tensorscope.core.textfiles import as_path
+from tensorscope.core.text.files import as_path
 from tensorscope.render.styles import KEY, MUTED
 from tensorscope.render.text import plain
 from tensorscope.ui.widgets.form import LineInput

@@ -12,7 +12,7 @@ from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
-from tensorscope.core.names import fold, pick_word
+from tensorscope.core.text.names import fold, pick_word
 from tensorscope.render.styles import CURSOR, MUTED
 from tensorscope.ui.widgets.canvas import Canvas
 

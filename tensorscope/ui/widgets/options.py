@@ -10,8 +10,8 @@ from textual.containers import Horizontal, Vertical
 from textual.content import Content
 from textual.widget import Widget
 
-from tensorscope.core.accounting.options import FieldError, Option
-from tensorscope.core.names import fold
+from tensorscope.core.budget.options import FieldError, Option
+from tensorscope.core.text.names import fold
 from tensorscope.render.sheet import paragraph
 from tensorscope.render.styles import BAD
 from tensorscope.ui.widgets.canvas import Canvas

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widget import Widget
 
-from tensorscope.core.names import pick_word
+from tensorscope.core.text.names import pick_word
 from tensorscope.render.styles import MUTED
 from tensorscope.ui.pane import Pane, Shared
 from tensorscope.ui.widgets.canvas import Canvas

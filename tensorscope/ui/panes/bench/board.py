@@ -8,8 +8,8 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container, Horizontal
 
-from tensorscope.core.bench.plan import Machine, Plan
-from tensorscope.core.bench.results import Result, Row, Run
+from tensorscope.core.bench.plan import BenchPlan, Machine
+from tensorscope.core.bench.results import BenchRun, Result, Row
 from tensorscope.core.gpus import REFERENCE
 from tensorscope.render.bench.plan import plan_summary
 from tensorscope.render.bench.plots import rate_plot, roofline_caption, roofline_plot
@@ -17,7 +17,7 @@ from tensorscope.render.bench.reference import memory_rating, reference, referen
 from tensorscope.render.bench.report import provenance
 from tensorscope.render.bench.sentences import explain, memory_text, row_title
 from tensorscope.render.bench.table import ResultTable
-from tensorscope.render.sheet import Entry, fit
+from tensorscope.render.sheet import SheetEntry, fit
 from tensorscope.render.styles import MUTED, STRONG
 from tensorscope.render.text import dotted, plain, wrapped
 from tensorscope.ui.widgets.canvas import Canvas, Drawing
@@ -50,9 +50,9 @@ class Board(Tabbed, can_focus=True):
         super().__init__()
         self.names, self.view = VIEWS, VIEWS[0]
         self.against = REFERENCE
-        self.plan: Plan | None = None
+        self.plan: BenchPlan | None = None
         self.machine: Machine | None = None
-        self.run: Run | None = None
+        self.run: BenchRun | None = None
         self.rows = Rows(self._row, "", self._heading)
         self.rows.can_focus = False  # The pane moves the selection, so that it also moves in the plots.
         self._table: ResultTable | None = None
@@ -159,4 +159,4 @@ class Board(Tabbed, can_focus=True):
         if not (self.run and self.selected):
             return []
         ranked = explain(self.selected, self.run, self.against)
-        return fit([Entry(rank, wrapped(text, width)) for rank, text in ranked], height)
+        return fit([SheetEntry(rank, wrapped(text, width)) for rank, text in ranked], height)

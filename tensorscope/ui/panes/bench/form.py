@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from tensorscope.core.accounting.options import Option, choice, read_options
-from tensorscope.core.bench.plan import DEFAULTS, LAYOUTS, Plan, parse_dtypes, parse_seconds
+from tensorscope.core.bench.plan import DEFAULTS, LAYOUTS, BenchPlan, parse_dtypes, parse_seconds
 from tensorscope.core.bench.shapes import PRESETS, parse_shapes
+from tensorscope.core.budget.options import Option, choice, read_options
 from tensorscope.core.gpus import GPUS, REFERENCE, find_gpu
 
 _PRESETS = tuple(preset.name for preset in PRESETS)
@@ -21,7 +21,7 @@ OPTIONS = (
 )
 
 
-def read_plan(texts: Mapping[str, str]) -> Plan:
+def read_plan(texts: Mapping[str, str]) -> BenchPlan:
     """Keys that are left out take their defaults. Raises FieldError."""
     values = read_options(OPTIONS, texts)
-    return Plan(values["shape"], values["dtype"], values["layout"], values["device"], values["seconds"])
+    return BenchPlan(values["shape"], values["dtype"], values["layout"], values["device"], values["seconds"])

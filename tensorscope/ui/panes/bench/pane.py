@@ -7,13 +7,13 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tensorscope.core.accounting.options import FieldError
-from tensorscope.core.bench.plan import Plan
-from tensorscope.core.bench.results import Result, Run, find_row
+from tensorscope.core.bench.plan import BenchPlan
+from tensorscope.core.bench.results import BenchRun, Result, find_row
+from tensorscope.core.budget.options import FieldError
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import find_gpu
-from tensorscope.core.names import YES_OR_NO, pick, pick_word
-from tensorscope.core.textfiles import as_path
+from tensorscope.core.text.files import as_path
+from tensorscope.core.text.names import YES_OR_NO, pick, pick_word
 from tensorscope.protocol.bench import BenchProgress, DescribeDevice, RunBench
 from tensorscope.protocol.bench_file import load_run, save_run
 from tensorscope.render.bench.status import finished_line, key_hint, progress_line, ready_line
@@ -21,7 +21,7 @@ from tensorscope.render.text import dotted
 from tensorscope.ui.pane import OpenPane, Shared
 from tensorscope.ui.panes.bench.board import VIEWS, Board
 from tensorscope.ui.panes.bench.form import OPTIONS, read_plan
-from tensorscope.ui.panes.bench.handover import budget_handover
+from tensorscope.ui.panes.bench.to_budget import budget_handover
 from tensorscope.ui.widgets.dialogs import ask_file_to_open, ask_file_to_save
 from tensorscope.ui.widgets.form import Field
 from tensorscope.ui.widgets.options import OptionForm
@@ -62,8 +62,8 @@ class BenchPane(WorksheetPane):
         self._device_fault: FieldError | None = None
         self._described: str | None = None
         """The device name that `board.machine`, or the device's fault, belongs to."""
-        self._run_plan: Plan | None = None
-        self._runs: list[tuple[Run, Plan | None]] = []
+        self._run_plan: BenchPlan | None = None
+        self._runs: list[tuple[BenchRun, BenchPlan | None]] = []
         """Every run that has rows, oldest first."""
         self._job: object | None = None
         """Stands for the run in progress, so that the late updates of a cancelled one can be told apart."""
@@ -189,7 +189,7 @@ class BenchPane(WorksheetPane):
             self.attempt(partial(self._measure, self._board.plan, self._job, row), newest_of="run")
             self.form.report(self._status())
 
-    async def _measure(self, plan: Plan, job: object, row: str | None) -> None:
+    async def _measure(self, plan: BenchPlan, job: object, row: str | None) -> None:
         def note(update: BenchProgress) -> None:
             if self._job is job:
                 self._update, self._run_plan = update, plan
@@ -206,7 +206,7 @@ class BenchPane(WorksheetPane):
         if row is not None:
             self._redraw(find_row(self._board.run, row))
 
-    def _end_job(self, run: Run | None) -> None:
+    def _end_job(self, run: BenchRun | None) -> None:
         """A run that was cut short keeps the rows of its last update. One without rows replaces nothing."""
         run = run or (self._update.run if self._update else None)
         self._job = None
@@ -214,7 +214,7 @@ class BenchPane(WorksheetPane):
             self._runs.append((run, self._run_plan))
         self._show(*self._runs[-1] if self._runs else (None, None))
 
-    def _show_recorded(self, run: Run) -> None:
+    def _show_recorded(self, run: BenchRun) -> None:
         if self._job is not None:
             self.shared.jobs.interrupt()
             self.action_cancel()
@@ -222,7 +222,7 @@ class BenchPane(WorksheetPane):
         self._following = True
         self._show(*self._runs[-1])
 
-    def _show(self, run: Run | None, plan: Plan | None) -> None:
+    def _show(self, run: BenchRun | None, plan: BenchPlan | None) -> None:
         self._board.run, self._run_plan = run, plan
         self._redraw(self._fastest_index())
 

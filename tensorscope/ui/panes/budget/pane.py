@@ -6,9 +6,9 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tensorscope.core.accounting.budget import work_out
-from tensorscope.core.accounting.options import FieldError
-from tensorscope.core.accounting.plan import OPTIONS, RATE, read_parameters, read_plan
+from tensorscope.core.budget.options import FieldError
+from tensorscope.core.budget.plan import OPTIONS, RATE, read_parameters, read_plan
+from tensorscope.core.budget.run_cost import work_out
 from tensorscope.render.budget.page import VIEWS, budget_page
 from tensorscope.ui.pane import OpenPane, Shared
 from tensorscope.ui.widgets.dialogs import ask_file_to_open

@@ -9,8 +9,8 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from tensorscope.core.errors import Interrupted, TensorscopeError
-from tensorscope.core.names import clip
-from tensorscope.core.units import count, plural, size
+from tensorscope.core.text.names import clip
+from tensorscope.core.text.units import count, plural, size
 from tensorscope.protocol.cast import CastProgress, CastReport, CastWorkspace, Survey
 from tensorscope.render.dtypes import losses
 from tensorscope.render.dtypes.tables import REAL_FORMATS, inset

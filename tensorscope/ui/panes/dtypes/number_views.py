@@ -11,7 +11,7 @@ from tensorscope.render.dtypes.numbers import fitted
 from tensorscope.render.dtypes.tables import REAL_FORMATS
 from tensorscope.render.dtypes.values import ValueGrid
 from tensorscope.ui.panes.dtypes.editor import BitEditor
-from tensorscope.ui.panes.dtypes.panels import Elsewhere, LimitsTable, Precision, RangeBars
+from tensorscope.ui.panes.dtypes.panels import Elsewhere, LimitsTable, PrecisionPanel, RangeBars
 from tensorscope.ui.panes.dtypes.selection import Selection
 from tensorscope.ui.panes.dtypes.view import FRAME, View, split
 from tensorscope.ui.widgets.canvas import Canvas
@@ -49,7 +49,7 @@ class RangesView(View):
     NAME = "ranges"
 
     def __init__(self, selection: Selection) -> None:
-        super().__init__(selection, RangeBars(selection), Precision(selection))
+        super().__init__(selection, RangeBars(selection), PrecisionPanel(selection))
 
     def heights(self, room: int) -> Sequence[int]:
         return split(room, _EVERY_FORMAT, 12)
@@ -59,7 +59,7 @@ class PrecisionView(View):
     NAME = "precision"
 
     def __init__(self, selection: Selection) -> None:
-        super().__init__(selection, Precision(selection))
+        super().__init__(selection, PrecisionPanel(selection))
 
 
 class FinfoView(View):

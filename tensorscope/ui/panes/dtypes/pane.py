@@ -12,8 +12,8 @@ from tensorscope.core.errors import InputError
 from tensorscope.core.formats import find_format
 from tensorscope.core.formats.parse import parse_element
 from tensorscope.core.formats.stored import element_bits, part_format
-from tensorscope.core.names import YES_OR_NO, pick, pick_word
-from tensorscope.core.quantities import parse_count
+from tensorscope.core.text.names import YES_OR_NO, pick, pick_word
+from tensorscope.core.text.quantities import parse_count
 from tensorscope.protocol.dtypes import ReadLimits
 from tensorscope.render.dtypes.limits import GLOSSARY
 from tensorscope.ui.pane import Pane, Shared

@@ -7,7 +7,7 @@ from textual import events
 
 from tensorscope.core.formats import RealFormat, codec
 from tensorscope.render.dtypes import ranges
-from tensorscope.render.dtypes.elsewhere import elsewhere
+from tensorscope.render.dtypes.comparison import elsewhere
 from tensorscope.render.dtypes.limits import GLOSSARY, limits_table, torch_notes
 from tensorscope.render.dtypes.tables import REAL_FORMATS, inset, most_used
 from tensorscope.render.styles import MUTED
@@ -65,7 +65,7 @@ class RangeBars(FormatPanel):
         return ranges.range_bars(self.fitting(height - 1), selection.real_format, selection.number, width)
 
 
-class Precision(FormatPanel):
+class PrecisionPanel(FormatPanel):
     def lines(self, width: int, height: int) -> list[Text]:
         selection = self.selection
         formats = most_used(REAL_FORMATS, selection.real_format, height - 1, ranges.precision_rows)

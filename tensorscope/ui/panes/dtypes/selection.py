@@ -11,7 +11,7 @@ from tensorscope.core.formats.limits import special_values
 from tensorscope.core.formats.parse import parse_element
 from tensorscope.core.formats.stored import Element, Outcome, Stored, part_format, part_names
 from tensorscope.core.formats.table import BFLOAT16
-from tensorscope.core.names import clip
+from tensorscope.core.text.names import clip
 from tensorscope.protocol.dtypes import Reported, StoreNumber, Stores
 from tensorscope.render.dtypes.numbers import elided, exact
 

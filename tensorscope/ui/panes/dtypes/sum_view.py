@@ -8,7 +8,7 @@ from textual.containers import Horizontal
 from textual.widgets import Input
 
 from tensorscope.core.errors import InputError
-from tensorscope.core.formats.accumulate import SUMMING_FORMATS, Run, Sum, accumulate
+from tensorscope.core.formats.accumulate import SUMMING_FORMATS, Accumulation, Sum, accumulate
 from tensorscope.render.dtypes import sums
 from tensorscope.render.dtypes.tables import inset
 from tensorscope.render.styles import MUTED
@@ -27,9 +27,9 @@ class SumTable(FormatPanel):
     def __init__(self, selection: Selection) -> None:
         super().__init__(selection)
         self.task_shown = Sum.parse(**SUM_DEFAULTS)
-        self._runs: dict[tuple[Sum, str], Run] = {}
+        self._runs: dict[tuple[Sum, str], Accumulation] = {}
 
-    def run_in(self, name: str) -> Run | None:
+    def run_in(self, name: str) -> Accumulation | None:
         fmt, key = next((fmt for fmt in SUMMING_FORMATS if fmt.name == name), None), (self.task_shown, name)
         if fmt and key not in self._runs:
             self._runs = {old: run for old, run in self._runs.items() if old[0] == self.task_shown}

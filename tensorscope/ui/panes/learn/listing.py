@@ -6,7 +6,7 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tensorscope.core import units
+from tensorscope.core.text import units
 from tensorscope.protocol.tensor import Step
 from tensorscope.render.code import code_line
 from tensorscope.render.styles import BAD, GOOD, KEY, MUTED
@@ -18,7 +18,7 @@ from tensorscope.ui.widgets.canvas import Canvas
 _TITLE = "Code, as it ran"
 
 
-class Listing(Canvas, can_focus=True):
+class CodeListing(Canvas, can_focus=True):
     """The first `earlier()` statements are dim, since the text is about the rest."""
 
     PLACE = "Code"

@@ -8,14 +8,14 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical
 
-from tensorscope.core.names import pick_word
-from tensorscope.lessons import library
-from tensorscope.lessons.model import CODE_PANE, Place
+from tensorscope.core.text.names import pick_word
+from tensorscope.learn import library
+from tensorscope.learn.model import CODE_PANE, Place
 from tensorscope.render.code import code_line
 from tensorscope.render.styles import ACCENT, MUTED, STRONG
 from tensorscope.render.text import plain, spread, wrapped
 from tensorscope.ui.pane import Pane, Shared
-from tensorscope.ui.panes.learn.listing import Listing
+from tensorscope.ui.panes.learn.listing import CodeListing
 from tensorscope.ui.panes.learn.tour import Tour
 from tensorscope.ui.widgets.canvas import Canvas
 from tensorscope.ui.widgets.dialogs import ask_file_to_open
@@ -71,7 +71,7 @@ class LearnPane(Pane):
         self._list, self._outline = Choices(self._lesson_row, "Lessons"), Choices(self._step_row, "Steps")
         self._about = Canvas(self._summary, "", id="about")
         self._menu = Vertical(Horizontal(self._list, self._outline), self._about, id="menu")
-        self._listing = Listing(shared.session, lambda: self.tour.earlier_statements)
+        self._listing = CodeListing(shared.session, lambda: self.tour.earlier_statements)
 
     def compose(self) -> ComposeResult:
         yield from (self._menu, self._listing)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import cast
 
 from tensorscope.core.errors import Interrupted
-from tensorscope.lessons.model import Lesson
-from tensorscope.lessons.reading import Failure, Outcome
+from tensorscope.learn.model import Lesson
+from tensorscope.learn.reading import LessonFailure, LessonOutcome
 from tensorscope.protocol.base import Engine, OnProgress, Reply, Request
 from tensorscope.protocol.startup import Startup
 from tensorscope.ui.app import TensorscopeApp
@@ -29,7 +29,7 @@ class _NoJobs:
         pass
 
 
-async def rehearse(lessons: Sequence[Lesson], engine: Engine) -> list[Outcome]:
+async def rehearse(lessons: Sequence[Lesson], engine: Engine) -> list[LessonOutcome]:
     app = TensorscopeApp(Startup(), engine, _NoJobs())
     async with app.run_test(size=(80, 24)) as pilot:
         await pilot.pause()
@@ -39,8 +39,8 @@ async def rehearse(lessons: Sequence[Lesson], engine: Engine) -> list[Outcome]:
             return [await _rehearse(lesson, tour) for lesson in lessons]
 
 
-async def _rehearse(lesson: Lesson, tour: Tour) -> Outcome:
-    outcome = Outcome()
+async def _rehearse(lesson: Lesson, tour: Tour) -> LessonOutcome:
+    outcome = LessonOutcome()
     for place in lesson.places():
         await tour.go(place)
         reading, step = tour.reading, place.step
@@ -48,8 +48,10 @@ async def _rehearse(lesson: Lesson, tour: Tour) -> Outcome:
         outcome.claims += len(reading.scene.claims) + (place.revealed and bool(step.answer or step.task))
         outcome.failures += [failure for failure in tour.failures if failure not in outcome.failures]
         if reading.scene is step.without_gpu:
-            outcome.notes.append(Failure(step.scene.line, "there is no GPU here, so only @without-gpu was checked"))
+            outcome.notes.append(
+                LessonFailure(step.scene.line, "there is no GPU here, so only @without-gpu was checked")
+            )
         if (needed := len(words.lines(reading, words.WIDTH, guess=""))) > words.LINES:
             crowding = f"the text takes {needed} lines at 80×24; more than {words.LINES} crowd the pane"
-            outcome.notes.append(Failure(reading.scene.text.line, crowding))
+            outcome.notes.append(LessonFailure(reading.scene.text.line, crowding))
     return outcome

@@ -11,12 +11,12 @@ from textual import events
 from textual.content import Content
 
 from tensorscope.core.errors import InputError
-from tensorscope.lessons import library
-from tensorscope.lessons.model import Place
-from tensorscope.lessons.reading import Failure, Reading, expressions
-from tensorscope.lessons.settings import pane_and_settings
-from tensorscope.lessons.shortfall import Reason, shortfall
-from tensorscope.lessons.stage import Stage
+from tensorscope.learn import library
+from tensorscope.learn.model import Place
+from tensorscope.learn.reading import LessonFailure, Reading, expressions
+from tensorscope.learn.settings import pane_and_settings
+from tensorscope.learn.shortfall import Reason, shortfall
+from tensorscope.learn.workspace import LessonWorkspace
 from tensorscope.ui.guide import Move
 from tensorscope.ui.pane import Pane
 from tensorscope.ui.panes.learn import words
@@ -33,10 +33,10 @@ class Tour:
         self.reading: Reading | None = None
         """What is on the screen."""
         self.last_place: Place | None = None
-        self.failures: Sequence[Failure] = ()
+        self.failures: Sequence[LessonFailure] = ()
         self._pane = pane
         self._session = pane.shared.session
-        self._stage = Stage(self._session, pane.shared.engine)
+        self._stage = LessonWorkspace(self._session, pane.shared.engine)
         self._strip: LessonStrip | None = None
         self._guess: str | None = None
         self._afresh = False
@@ -130,7 +130,7 @@ class Tour:
         try:
             await self._app.open_pane(pane, await self._stage.picture(settings) if pane == "tensor" else settings)
         except InputError as error:
-            failures.append(Failure(reading.scene.pane_line, str(error)))
+            failures.append(LessonFailure(reading.scene.pane_line, str(error)))
         self.failures = failures
         self._say(reading)
 

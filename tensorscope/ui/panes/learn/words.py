@@ -4,9 +4,9 @@ from string import ascii_lowercase
 
 from rich.text import Text
 
-from tensorscope.lessons.model import Code, Place
-from tensorscope.lessons.reading import Reading
-from tensorscope.lessons.shortfall import Reason
+from tensorscope.learn.model import Code, Place
+from tensorscope.learn.reading import Reading
+from tensorscope.learn.shortfall import Reason
 from tensorscope.render.styles import ACCENT, BAD, CAUTION, CURSOR, GOOD, KEY, MUTED, STRONG
 from tensorscope.render.text import plain, wrapped
 

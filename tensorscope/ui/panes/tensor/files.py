@@ -5,9 +5,10 @@ from typing import Any
 
 from textual.app import App
 
-from tensorscope.core import script, units
-from tensorscope.core.textfiles import write_text
-from tensorscope.session import Session, Source, failure_to_open
+from tensorscope.core.steps import script
+from tensorscope.core.text import units
+from tensorscope.core.text.files import write_text
+from tensorscope.session import Session, StepSource, failure_to_open
 
 
 async def open_file(app: App[Any], session: Session) -> None:
@@ -21,7 +22,7 @@ async def open_file(app: App[Any], session: Session) -> None:
 async def _open(app: App[Any], session: Session, path: Path, raw_dtype: str | None) -> None:
     from tensorscope.ui.widgets.dialogs import AskText
 
-    source = Source.of_file(path, raw_dtype)
+    source = StepSource.of_file(path, raw_dtype)
     session.enter(source)
     await session.work()
     if source.script or not session.steps or (failure := failure_to_open(session.steps[-1])) is None:

@@ -11,25 +11,25 @@ from textual.containers import Horizontal
 from textual.widgets import Static
 
 from tensorscope.core.errors import EngineLost, InputError, TensorscopeError
-from tensorscope.core.names import pick_word
-from tensorscope.core.quantities import parse_count
-from tensorscope.core.script import opened_path
-from tensorscope.protocol.tensor import AllowWrites, Complete, Inspect, Step, Subject
+from tensorscope.core.steps.script import opened_path
+from tensorscope.core.text.names import pick_word
+from tensorscope.core.text.quantities import parse_count
+from tensorscope.protocol.tensor import AllowWrites, Complete, Inspect, Step, TensorRef
 from tensorscope.render.styles import MUTED
 from tensorscope.render.tensor import steps
 from tensorscope.render.text import plain
-from tensorscope.session import Consent, Source, failure_to_open
+from tensorscope.session import Consent, StepSource, failure_to_open
 from tensorscope.ui.pane import GiveUp, OpenPane, Pane, Shared
 from tensorscope.ui.panes.tensor import files, writers
 from tensorscope.ui.panes.tensor.heights import share_out
-from tensorscope.ui.panes.tensor.lens import Lens
+from tensorscope.ui.panes.tensor.loader import TensorLoader
 from tensorscope.ui.panes.tensor.prompt import Prompt
-from tensorscope.ui.panes.tensor.scope import Scope
 from tensorscope.ui.panes.tensor.step_list import StepList
 from tensorscope.ui.panes.tensor.variable_list import VariableList
+from tensorscope.ui.panes.tensor.view import TensorView
 from tensorscope.ui.widgets.canvas import Canvas
 
-EXAMPLE = Source.of_code("x = torch.arange(12.).view(3, 4)", "y = x.transpose(0, 1)")
+EXAMPLE = StepSource.of_code("x = torch.arange(12.).view(3, 4)", "y = x.transpose(0, 1)")
 _WIDE = 110
 
 
@@ -61,18 +61,18 @@ class TensorPane(Pane):
     def __init__(self, shared: Shared) -> None:
         super().__init__(shared)
         self._session = shared.session
-        self._scope, self._prompt = Scope(), Prompt()
+        self._view, self._prompt = TensorView(), Prompt()
         self._steps, self._variables = StepList(shared.session), VariableList(self)
         self._lists = Horizontal(self._steps, self._variables)
         self._hint_text = Text()
         self._hint = Canvas(lambda width, height: [self._hint_text], id="hint")
-        self._lens = Lens(self, self._scope, self._variables)
+        self._loader = TensorLoader(self, self._view, self._variables)
         self._variables_in_front = shared.startup.live
         self._writes_allowed = False
         self._stale = False
 
     def compose(self) -> ComposeResult:
-        yield self._scope
+        yield self._view
         yield self._lists
         yield Horizontal(Static(">>>", id="chevrons"), self._prompt, id="entry")
         yield self._hint
@@ -83,7 +83,7 @@ class TensorPane(Pane):
         self._arrange(self.app.size.width, self.app.size.height - 2)
         startup = self.shared.startup
         try:
-            source = Source.of_startup(startup)
+            source = StepSource.of_startup(startup)
         except TensorscopeError as error:
             self.post_message(GiveUp(error))
             return
@@ -107,15 +107,15 @@ class TensorPane(Pane):
             number = parse_count(settings["step"], "step") if "step" in settings else len(self._session.steps)
             stage = parse_count(settings["stage"], "stage", least=0) if "stage" in settings else None
             self._steps.select(number - 1, stage)
-            self._lens.subject = self._lens.subject_at(self._steps.index, stage)
+            self._loader.ref = self._loader.ref_at(self._steps.index, stage)
         if "show" in settings:
-            self._lens.subject = Subject(settings["show"])
-            if await self.shared.engine.ask(Inspect(self._lens.subject)) is None:
+            self._loader.ref = TensorRef(settings["show"])
+            if await self.shared.engine.ask(Inspect(self._loader.ref)) is None:
                 raise InputError(f"there is no tensor named {settings['show']!r} to show")
         self._arrange()
         await self._look_again()
         if "cursor" in settings:
-            self._scope.go_to(settings["cursor"])
+            self._view.go_to(settings["cursor"])
         if settings.get("prompt", "") != self._prompt.text:
             self._prompt.fill(settings.get("prompt", ""))
 
@@ -128,7 +128,7 @@ class TensorPane(Pane):
             self.post_message(GiveUp(failure))
 
     def _run(self, code: str) -> None:
-        self._session.enter(Source.of_code(code))
+        self._session.enter(StepSource.of_code(code))
         self._session.unsaved = True
         self._steps.opened = False
         self._steps.select(len(self._session.steps) - 1)
@@ -150,13 +150,13 @@ class TensorPane(Pane):
         self._steps.select(len(session.steps) - 1)
         self._set_hint(Text("running the steps again…" if session.replaying else "", MUTED))
         if session.is_current and not session.replaying:
-            self._scope.notice = "No tensor yet."
-            self._steps.select(self._lens.follow_new_steps())
+            self._view.notice = "No tensor yet."
+            self._steps.select(self._loader.follow_new_steps())
             if session.steps:
                 self._variables_in_front = bool(opened_path(session.steps[-1].code)) and not session.steps[-1].output
                 if self._variables_in_front:
                     self._variables.clear_filter()
-            self._lens.soon(self._look_again)
+            self._loader.soon(self._look_again)
         self._arrange()
 
     async def _ask_consent(self, costly: Sequence[tuple[int, Step]]) -> Consent:
@@ -167,12 +167,12 @@ class TensorPane(Pane):
         return "run" if answer == "y" else "skip" if answer == "s" else "cancel"
 
     async def _look_again(self) -> None:
-        await self._lens.refresh()
+        await self._loader.refresh()
         if self._prompt.text:
             await self._preview()
 
     async def _preview(self) -> None:
-        step = await self._lens.preview(self._prompt.text.strip() if self._prompt.has_focus else "")
+        step = await self._loader.preview(self._prompt.text.strip() if self._prompt.has_focus else "")
         self._set_hint(steps.preview_line(step) if step else Text())
 
     def _set_hint(self, text: Text) -> None:
@@ -197,7 +197,7 @@ class TensorPane(Pane):
         lines = self._prompt.wrapped_document.height
         prompt, storage, lists = share_out(height, lines, wanted, self._variables_in_front, urgent)
         self._prompt.styles.height, self._lists.styles.height = prompt, lists
-        self._scope.set_storage_height(storage)
+        self._view.set_storage_height(storage)
         self._steps.redraw()
 
     def on_resize(self) -> None:
@@ -208,7 +208,7 @@ class TensorPane(Pane):
             self._variables_in_front = not self._steps.has_focus
         self._arrange()
         if self._prompt.text:
-            self._lens.soon(self._preview, "preview")
+            self._loader.soon(self._preview, "preview")
 
     def on_prompt_entered(self, message: Prompt.Entered) -> None:
         self._run(message.code)
@@ -217,7 +217,7 @@ class TensorPane(Pane):
         if self._prompt.wrapped_document.height != self._prompt.size.height:
             self._arrange()
         if not self._session.waiting:
-            self._lens.soon(self._preview, "preview")
+            self._loader.soon(self._preview, "preview")
 
     def on_prompt_wants_completion(self) -> None:
         async def complete() -> None:
@@ -227,28 +227,28 @@ class TensorPane(Pane):
                 self._prompt.extend(typed, words)
             self._set_hint(plain("  ".join(words[:60]) if len(words) != 1 else "", MUTED))
 
-        self._lens.soon(complete, "preview")
+        self._loader.soon(complete, "preview")
 
     def on_step_list_selected(self) -> None:
         self._arrange()
-        self._lens.point_at(self._lens.subject_at(self._steps.index, self._steps.stage))
+        self._loader.point_at(self._loader.ref_at(self._steps.index, self._steps.stage))
 
     def on_step_list_edit(self) -> None:
         self._prompt.fill(self._session.steps[self._steps.index].code)
         self.action_focus_prompt()
 
     def on_variable_list_picked(self, message: VariableList.Picked) -> None:
-        self._lens.point_at(Subject(message.name))
+        self._loader.point_at(TensorRef(message.name))
 
     def on_rows_chosen(self) -> None:
-        self._lens.point_at(Subject(self._variables.selected or ""))
-        self.screen.set_focus(self._scope.grid)
+        self._loader.point_at(TensorRef(self._variables.selected or ""))
+        self.screen.set_focus(self._view.grid)
 
-    def on_scope_wants(self, message: Scope.Wants) -> None:
+    def on_tensor_view_wants(self, message: TensorView.Wants) -> None:
         if message.what == "cells":
             if self.shared.engine.busy:
-                self._scope.redraw()
-            self._lens.soon(self._lens.fill_in, "cells")
+                self._view.redraw()
+            self._loader.soon(self._loader.fill_in, "cells")
         elif message.what == "go":
             self.attempt(self._go_to)
         else:
@@ -258,11 +258,11 @@ class TensorPane(Pane):
         from tensorscope.ui.widgets.dialogs import AskText
 
         if place := await self.app.push_screen_wait(AskText("Go to", "An index such as 2, 1 or a slot such as slot 6")):
-            self._scope.go_to(place)
+            self._view.go_to(place)
 
     def _act_on_picture(self, what: str) -> None:
         try:
-            if (picture := self._scope.picture) is None:
+            if (picture := self._view.picture) is None:
                 raise InputError("There is no tensor yet.")
             if what == "bits":
                 self.post_message(OpenPane("dtypes", writers.bits_under_cursor(picture)))

@@ -10,7 +10,7 @@ from textual.binding import Binding, BindingType
 from textual.message import Message
 from textual.widgets import TextArea
 
-from tensorscope.core import statements
+from tensorscope.core.steps import statements
 from tensorscope.render.code import colour
 from tensorscope.render.text import printable
 

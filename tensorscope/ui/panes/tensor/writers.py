@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from tensorscope.core.axes import pattern_side
 from tensorscope.core.errors import InputError
+from tensorscope.core.layout.axes import pattern_side
 from tensorscope.render.tensor.picture import Picture
 
 
@@ -16,14 +16,14 @@ class Written:
 
 
 def write(operation: str, picture: Picture) -> Written:
-    name, facts, rank = picture.portrait.code, picture.facts, picture.layout.rank
+    name, facts, rank = picture.details.code, picture.facts, picture.layout.rank
     if name is None:
         raise InputError("No variable holds this tensor now. Select the last step, or a variable.")
     if facts.layout is None:
         raise InputError("This tensor has no strides to work on.")
     if rank < {"transpose": 2, "permute": 2, "slice": 1}.get(operation, 0):
         raise InputError(f"A {rank}-D tensor has too few dims to {operation}.")
-    new = f"{picture.portrait.free_name} = "
+    new = f"{picture.details.free_name} = "
     match operation:
         case "transpose":
             return Written(f"{new}{name}.{'swapaxes' if facts.numpy else 'transpose'}({rank - 2}, {rank - 1})")

@@ -6,15 +6,15 @@ from typing import ClassVar
 from rich.text import Text
 from textual.binding import Binding, BindingType
 
-from tensorscope.core.accounting.job import OPTIONS, Job, OwnModel, read_job
-from tensorscope.core.accounting.models import Transformer
-from tensorscope.core.accounting.options import FieldError, switch
+from tensorscope.core.budget.models import Transformer
+from tensorscope.core.budget.options import FieldError, switch
 from tensorscope.core.errors import Interrupted, TensorscopeError
-from tensorscope.protocol.train import Report, Train
+from tensorscope.core.train.job import OPTIONS, Job, OwnModel, read_job
+from tensorscope.protocol.train import Train, TrainReport
 from tensorscope.render.sheet import paragraph
 from tensorscope.render.styles import BAD
 from tensorscope.render.train.page import VIEWS, train_page
-from tensorscope.render.train.run import Run
+from tensorscope.render.train.run import TrainRun
 from tensorscope.ui.pane import Shared
 from tensorscope.ui.widgets.dialogs import ask_file_to_open
 from tensorscope.ui.widgets.form import ChoiceField, Field
@@ -43,8 +43,8 @@ class TrainPane(WorksheetPane):
     def __init__(self, shared: Shared) -> None:
         self._pages = Pages(VIEWS, self._page)
         super().__init__(shared, OptionForm("The step", OPTIONS, widths=(24, 14, 23, 21)), self._pages)
-        self._run = Run(read_job({}))
-        self._earlier: Run | None = None
+        self._run = TrainRun(read_job({}))
+        self._earlier: TrainRun | None = None
         self._failure = ""
         self._opened = False
         self._wanted: object | None = None
@@ -98,7 +98,7 @@ class TrainPane(WorksheetPane):
         self._wanted = ticket = object()
         self._failure = ""
         job = self._run.job
-        self._show(Run(job), "starting…")
+        self._show(TrainRun(job), "starting…")
         self.attempt(lambda: self._train(job, ticket), newest_of="train")
 
     def action_cancel(self) -> None:
@@ -117,17 +117,17 @@ class TrainPane(WorksheetPane):
         self.attempt(choose)
 
     async def _train(self, job: Job, ticket: object) -> None:
-        def progress(report: Report) -> None:
+        def progress(report: TrainReport) -> None:
             first, self._working = self._working is not ticket, ticket
             if self._wanted is ticket:
                 step = f"step {len(report.losses):,} of {report.steps:,}" if report.steps else "measuring…"
-                self._show(Run(job, report), f"{step} · ctrl+c stops")
+                self._show(TrainRun(job, report), f"{step} · ctrl+c stops")
             elif first:
                 self.shared.jobs.interrupt()
 
         run, status, failure = None, "", ""
         try:
-            run = Run(job, await self.shared.jobs.ask(Train(job, how_to_fake="Press f"), progress))
+            run = TrainRun(job, await self.shared.jobs.ask(Train(job, how_to_fake="Press f"), progress))
         except Interrupted:
             status = _STOPPED
         except TensorscopeError as error:
@@ -163,10 +163,10 @@ class TrainPane(WorksheetPane):
                 self._earlier = self._run
             if self._earlier and self._earlier.job.model.name != job.model.name:
                 self._earlier = None
-            self._show(Run(job), "enter measures it")
+            self._show(TrainRun(job), "enter measures it")
         return None
 
-    def _show(self, run: Run, status: str) -> None:
+    def _show(self, run: TrainRun, status: str) -> None:
         self._run = run
         self._pages.report(status)
 

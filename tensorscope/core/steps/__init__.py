@@ -1,0 +1,1 @@
+"""Python text as a list of steps, and steps as a saved script."""

@@ -1,0 +1,1 @@
+"""Reading and writing text: names, quantities, units and files."""

@@ -1,0 +1,1 @@
+"""Answer questions about tensors and variables, without running the user's code."""

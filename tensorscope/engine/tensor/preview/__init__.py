@@ -1,0 +1,1 @@
+"""Evaluate what is being typed, when that is sure to be quick and to change nothing."""

@@ -1,0 +1,1 @@
+"""Run one statement under the observer, and describe what it did."""

@@ -1,0 +1,93 @@
+"""What works in torch without a word, and is rarely what was meant."""
+
+from collections.abc import Iterator, Sequence
+
+from tensorscope.core.text import units
+from tensorscope.engine.tensor.run.recorder import Operation
+from tensorscope.engine.tensor.state.snapshot import TensorSnapshot
+from tensorscope.engine.tensor.state.storage import StepStorage
+from tensorscope.engine.tensor.state.variables import Variable, Variables
+from tensorscope.protocol.tensor import Hazard
+
+_PINNED_BYTES = 100_000
+_PINNED_RATIO = 10
+_ONE_INDEX = "Index in one go, as in x[rows, 1] = …, or write through a view."
+
+
+def lost_write(how: str) -> Hazard:
+    return Hazard("lost-write", f"The write was lost: it went into a temporary copy made by {how}. {_ONE_INDEX}")
+
+
+def lost_writes(operations: Sequence[Operation], shown: StepStorage | None, variables: Variables) -> Iterator[Hazard]:
+    """A write into a copy that nothing reads or keeps. `shown` is only held as the last result."""
+    copies = {op.result.storage: op for op in operations if op.effect == "copy" and not op.asked_for}
+    unread: dict[StepStorage | None, Operation] = {}
+    for op in operations:
+        targets = {target.storage for target in op.targets}
+        if op.effect != "view":
+            for source in op.inputs:
+                unread.pop(source.storage, None)
+        unread |= {storage: copies[storage] for storage in targets if storage in copies}
+    for storage, copy in unread.items():
+        dropped = storage and (storage.owner() is None or (storage is shown and storage not in variables.groups))
+        copied = copy.inputs[0].storage
+        if (
+            dropped
+            and copied
+            and storage
+            and (copied.base.created_in_step != storage.created_in_step or copied in copies)
+        ):
+            yield lost_write(
+                {"index": "indexing with a mask or a list", "clone": "reshape or contiguous"}.get(
+                    copy.name, copy.name.strip("_")
+                )
+            )
+
+
+def overlapping_writes(operations: Sequence[Operation], changed: Sequence[Variable]) -> Iterator[Hazard]:
+    """`changed` are the variables that the statement both mentions and changed."""
+    for op in operations:
+        for target in op.targets:
+            if message := _overlap(op, target, changed):
+                yield Hazard("overlapping-write", message)
+                return
+
+
+def _overlap(op: Operation, target: TensorSnapshot, changed: Sequence[Variable]) -> str:
+    layout = target.layout
+    if layout is None or not layout.numel:
+        return ""
+    if layout.overlaps_itself():
+        sharing = f"{layout.numel:,} elements that share {units.plural(layout.slots_read(), 'slot')}"
+        return f"{op.name} wrote to {sharing}, so a slot was written more than once. Clone first."
+    if any(source.place != target.place and source.overlaps(target) for source in op.inputs):
+        return f"{op.name} read memory that it was also writing, so the result depends on the order. Clone the source."
+    for variable in changed:
+        whole = variable.snapshot
+        if whole.storage is target.storage and whole.layout and len(whole.layout.readers(layout.offset, 2)) > 1:
+            return f"Several elements of {variable.name} share the slot that was written, so they all changed."
+    return ""
+
+
+def pinned_storages(bound: Sequence[Variable], dropped: Sequence[Variable], variables: Variables) -> Iterator[Hazard]:
+    """A small view that was just made, or that has just become all that is left of a large storage."""
+    views = [variable for variable in bound if not variable.nested and _pins(variable)]
+    for variable in dropped:
+        if variable.base and variable.base.nbytes >= _PINNED_BYTES and not _pins(variable):
+            left = variables.sharing(variable.snapshot)
+            views += left[:1] if left and _pins(*left) else []
+    for view in views[:1]:
+        facts = view.snapshot.facts
+        copy = "copy" if facts.numpy else "clone"
+        yield Hazard(
+            "pinned-storage",
+            f"{view.name} uses {units.size(facts.bytes_used)}, but keeps all {units.size(facts.storage_bytes)} of "
+            f"{facts.storage} alive, and saving it may write all of that. {view.code}.{copy}() would let go.",
+        )
+
+
+def _pins(*views: Variable) -> bool:
+    facts = views[0].snapshot.bare_facts
+    if facts.layout is None or facts.storage_bytes < _PINNED_BYTES:
+        return False
+    return sum(view.snapshot.bare_facts.bytes_used for view in views) * _PINNED_RATIO <= facts.storage_bytes

@@ -1,0 +1,142 @@
+"""One statement: what its text says, and running it."""
+
+import __future__
+
+import ast
+import importlib.util
+import linecache
+import sysconfig
+import traceback
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from tensorscope.core.errors import InputError
+from tensorscope.core.layout.axes import Axes, annotated_dims, name_dims
+from tensorscope.core.text.files import read_text
+from tensorscope.protocol.tensor import StepError
+
+_EINOPS = {"rearrange", "reduce", "repeat", "einsum"}
+_FILE_CALLS = {"save", "savez", "savez_compressed", "tofile", "save_file", "save_pretrained"}
+_NOT_THE_USERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]))
+
+
+def called_name(call: ast.Call) -> str:
+    return call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
+
+
+class _AnyAnnotation:
+    """Stands for whatever is imported from jaxtyping when that is not installed."""
+
+    def __getattr__(self, name: str) -> "_AnyAnnotation":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self
+
+    def __getitem__(self, key: object) -> "_AnyAnnotation":
+        return self
+
+    def __call__(self, function: object = None, **options: object) -> object:
+        return function or self
+
+
+class Statement:
+    def __init__(self, code: str, filename: str) -> None:
+        """Raises what `ast.parse` raises."""
+        self.code = code
+        self.filename = filename
+        self.tree = ast.parse(code, filename)
+        self.node = self.tree.body[-1] if self.tree.body else ast.Pass()
+        self.nodes = list(ast.walk(self.tree))
+        names = [node for node in self.nodes if isinstance(node, ast.Name)]
+        names.sort(key=lambda name: (name.lineno, name.col_offset))
+        self.mentions = list(dict.fromkeys(name.id for name in names))
+        self.binds = list(dict.fromkeys(name.id for name in names if not isinstance(name.ctx, ast.Load)))
+
+    @property
+    def value(self) -> ast.expr | None:
+        return self.node.value if isinstance(self.node, ast.Expr | ast.Assign | ast.AnnAssign) else None
+
+    @property
+    def targets(self) -> list[ast.expr]:
+        if isinstance(self.node, ast.AugAssign | ast.AnnAssign):
+            return [self.node.target]
+        return self.node.targets if isinstance(self.node, ast.Assign) else []
+
+    @property
+    def only_binds(self) -> bool:
+        """An assignment to names, rather than into something."""
+        return isinstance(self.node, ast.Assign | ast.AnnAssign) and not self.written_into()
+
+    def written_into(self) -> list[ast.expr]:
+        """`x[0]` for the statement `x[0][1] = 2`."""
+        parts = (part for target in self.targets for part in getattr(target, "elts", [target]))
+        return [part.value for part in parts if isinstance(part, ast.Subscript | ast.Attribute)]
+
+    @property
+    def saves_files(self) -> bool:
+        """Torch writes files from C++, where no audit hook sees it."""
+        return any(isinstance(node, ast.Call) and called_name(node) in _FILE_CALLS for node in self.nodes)
+
+    def execute(self, names: dict[str, Any]) -> object:
+        """The value, when the statement is an expression."""
+        linecache.cache[self.filename] = (len(self.code), None, self.code.splitlines(keepends=True), self.filename)
+        match self.node:
+            case ast.ImportFrom(module="jaxtyping") | ast.Import([ast.alias("jaxtyping")]) if not _has_jaxtyping():
+                names.update((alias.asname or alias.name, _AnyAnnotation()) for alias in self.node.names)
+                return None
+            case ast.Expr(value) if len(self.tree.body) == 1:
+                return eval(compile(ast.Expression(value), self.filename, "eval"), names)
+        # Annotations stay text, so jaxtyping's need not be defined.
+        exec(compile(self.tree, self.filename, "exec", __future__.annotations.compiler_flag), names)
+        return None
+
+    def declared_axes(self, rank: int) -> Axes:
+        """The result's axis names, from an annotation or from the outermost einops call."""
+        match self.node:
+            case ast.AnnAssign(annotation=ast.Subscript(slice=ast.Tuple([_, ast.Constant(str(spec))]))):
+                return annotated_dims(spec, rank)
+        if isinstance(self.value, ast.Call) and called_name(self.value) in _EINOPS:
+            for pattern in _texts(self.value):
+                if "->" in pattern:
+                    side = pattern.partition("->")[2]
+                    return name_dims(side, rank) or name_dims(" ".join(side), rank)
+        return ()
+
+
+def _texts(call: ast.Call) -> Iterator[str]:
+    for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
+        if isinstance(argument, ast.Constant) and isinstance(argument.value, str):
+            yield argument.value
+
+
+def _has_jaxtyping() -> bool:
+    return importlib.util.find_spec("jaxtyping") is not None
+
+
+def where_it_failed(error: BaseException, statement: Statement, script: object) -> str:
+    """The user's innermost line, in a step or in a file of theirs, unless that is the whole statement."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_the_users(frame.filename)]
+    if not frames or (frames[-1].filename == statement.filename and "\n" not in statement.code):
+        return ""
+    file, line = frames[-1].filename, frames[-1].lineno or 0
+    if file.startswith("<step") and isinstance(script, str):
+        with suppress(InputError):
+            above, *below = read_text(Path(script)).split("".join(linecache.getlines(file)))
+            if len(below) == 1:
+                file, line = script, line + above.count("\n")
+    return f"{Path(file.strip('<>')).name}, line {line}: {frames[-1].line}"
+
+
+def _is_the_users(file: str) -> bool:
+    return file.startswith("<step") or (
+        Path(file).is_absolute() and not file.startswith(_NOT_THE_USERS) and "-packages" not in file
+    )
+
+
+def syntax_error(error: Exception, code: str) -> StepError:
+    if not isinstance(error, SyntaxError):
+        return StepError(type(error).__name__, str(error) or "the code is nested too deeply")
+    place = f"line {error.lineno}, " * ("\n" in code) + f"column {error.offset}"
+    return StepError(type(error).__name__, f"{error.msg} ({place})" if error.offset else error.msg)

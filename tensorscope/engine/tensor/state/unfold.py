@@ -1,0 +1,128 @@
+"""Find the tensors inside modules, optimizers and containers, without running their code."""
+
+import dataclasses
+import keyword
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from tensorscope.engine.arrays import Array
+from tensorscope.engine.observe import torch_private
+
+_DEEPEST = 16
+_MOST_ITEMS = 200_000
+_MOST_LIST_ITEMS = 2_000
+_LEAVES = (bool, int, float, complex, str, bytes, type(None), type)
+
+
+class Branch(SimpleNamespace, Mapping[str, Any]):
+    """Part of a file. It is a flat state dict too: `model.layers[0].weight` is `model["layers.0.weight"]`."""
+
+    def __getitem__(self, key: str | int) -> Any:
+        members, (first, _, rest) = vars(self), str(key).partition(".")
+        if str(key) not in members and isinstance(members.get(first), Branch):
+            with suppress(KeyError):
+                return members[first][rest]
+        return members[str(key)]
+
+    def __iter__(self) -> Iterator[str]:
+        for key, member in vars(self).items():
+            yield from (f"{key}.{inner}" for inner in member) if isinstance(member, Branch) else [key]
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return f"<{', '.join(vars(self))}>"
+
+
+def branches(tensors: Mapping[str, Array]) -> dict[str, object]:
+    """Variables for a file's dotted names."""
+    root: dict[str, Any] = {}
+    for name, tensor in tensors.items():
+        members, parts = root, name.split(".")
+        # Beside a tensor `w`, the name `w.scale` has to stay in one piece.
+        depth = next((n for n in range(1, len(parts)) if ".".join(parts[:n]) in tensors), min(len(parts), _DEEPEST))
+        for part in parts[: depth - 1]:
+            members = vars(members.setdefault(part, Branch()))
+        members[".".join(parts[depth - 1 :])] = tensor
+    return root
+
+
+class Found(NamedTuple):
+    name: str
+    code: str
+    value: Array
+    nested: bool
+
+
+def _is_word(key: object) -> bool:
+    return isinstance(key, str) and key.isidentifier() and not keyword.iskeyword(key)
+
+
+def unfold(name: str, value: object) -> Iterator[Found]:
+    code = name if _is_word(name) else f"globals()[{name!r}]"
+    return islice(_walk(name, code, value, False, (), set()), _MOST_ITEMS)
+
+
+def _walk(
+    name: str, code: str, value: object, nested: bool, path: tuple[int, ...], barren: set[int]
+) -> Iterator[Found]:
+    if isinstance(value, _LEAVES) or id(value) in path or id(value) in barren or len(path) > _DEEPEST:
+        return
+    if isinstance(value, torch.Tensor | np.ndarray):
+        yield Found(name, code, value, nested)
+    found = None
+    for key, access, member in members(value):
+        inside = nested or not isinstance(value, Branch)
+        for found in _walk(f"{name}.{key}", access.replace("\0", code), member, inside, (*path, id(value)), barren):
+            yield found
+    # Shared containers without a tensor could otherwise be walked an exponential number of times.
+    if found is None and isinstance(value, dict | list | tuple) and path:
+        barren.add(id(value))
+
+
+def members(value: object) -> Iterator[tuple[object, str, object]]:
+    """Each member's key, the code that reaches it with a null in place of its owner, and its value."""
+    if isinstance(value, torch.Tensor):
+        if (value.is_leaf or value.retains_grad) and value.grad is not None:
+            yield "grad", "\0.grad", value.grad
+    elif isinstance(value, torch.nn.Module):
+        plain = {key: item for key, item in vars(value).items() if isinstance(item, torch.Tensor)}
+        numbered = isinstance(value, torch.nn.Sequential | torch.nn.ModuleList)
+        for place, (key, item) in enumerate((torch_private.module_members(value) | plain).items()):
+            by_name = f"\0.{key}" if _is_word(key) else f"getattr(\0, {key!r})"
+            yield key, f"\0[{key}]" if numbered and key == str(place) else by_name, item
+    elif isinstance(value, torch.optim.Optimizer):
+        yield from _optimizer_state(value)
+    elif isinstance(value, dict):
+        for key, item in islice(dict.items(value), _MOST_ITEMS):
+            if isinstance(key, str | int):
+                yield key, f"\0[{key!r}]", item
+    elif isinstance(value, list | tuple):
+        for number, item in enumerate(value[:_MOST_LIST_ITEMS]):
+            yield number, f"\0[{number}]", item
+    elif isinstance(value, SimpleNamespace) or dataclasses.is_dataclass(value):
+        for key, item in getattr(value, "__dict__", {}).items():
+            yield key, f"\0.{key}" if _is_word(key) else f"\0[{key if key.isdigit() else repr(key)}]", item
+
+
+def is_optimizers_handle(code: str) -> bool:
+    """Whether the code reaches a parameter, or its gradient, by way of an optimizer."""
+    return bool(re.search(r"\.param_groups\[\d+\]\['params'\]\[\d+\](\.grad)?$", code))
+
+
+def _optimizer_state(optimizer: torch.optim.Optimizer) -> Iterator[tuple[object, str, object]]:
+    number = 0
+    for group_number, group in enumerate(getattr(optimizer, "param_groups", ())):
+        for place, parameter in enumerate(group["params"]):
+            code = f"\0.param_groups[{group_number}]['params'][{place}]"
+            yield f"params.{number}", code, parameter
+            yield f"state.{number}", f"\0.state[{code}]", optimizer.state.get(parameter)
+            number += 1
