@@ -10,9 +10,10 @@ from typing import Literal
 
 from tensorscope.core.errors import EngineLost, InputError, Interrupted, TensorscopeError
 from tensorscope.core.filekinds import is_script
+from tensorscope.core.kinds import Effect
 from tensorscope.core.steps import script, statements
 from tensorscope.core.steps.script import ScriptEntry
-from tensorscope.core.text.files import as_path, read_text
+from tensorscope.core.text.files import as_path, read_source
 from tensorscope.protocol.base import Engine, Request
 from tensorscope.protocol.startup import Startup
 from tensorscope.protocol.tensor import Reset, RunStep, Step, StepError, TakeBack
@@ -32,7 +33,7 @@ class StepSource:
     @classmethod
     def of_file(cls, path: Path, raw_dtype: str | None = None) -> "StepSource":
         if raw_dtype is None and is_script(path):
-            return cls(tuple(script.load(read_text(path), str(path))), str(path))
+            return cls(tuple(script.load(read_source(path), str(path))), str(path))
         return cls((ScriptEntry(script.opening(str(path.absolute()), raw_dtype)),))
 
     @classmethod
@@ -162,7 +163,7 @@ class Session:
             self._built_after = None
             kind = "KeyboardInterrupt" if isinstance(error, Interrupted) else "EngineLost"
             message = f"{error} The earlier steps were run again."
-            return Step(entry.code, "error", error=StepError(kind, message), replayable=False)
+            return Step(entry.code, Effect.ERROR, error=StepError(kind, message), replayable=False)
 
     async def _catch_up(self) -> None:
         if not self.is_current:
@@ -206,7 +207,7 @@ def _is_costly(step: Step) -> bool:
 
 
 def _not_run(code: str, why: str) -> Step:
-    return Step(code, "error", error=StepError("NotRun", why), replayable=False)
+    return Step(code, Effect.ERROR, error=StepError("NotRun", why), replayable=False)
 
 
 def _entry(step: Step) -> ScriptEntry:

@@ -39,6 +39,16 @@ def state_folder(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.getbasetemp() / "state"))
 
 
+@pytest.fixture(autouse=True)
+def bug_log(state_folder):
+    """A bug of ours is logged and the work goes on, so no test would notice it otherwise."""
+    log = Path(os.environ["XDG_STATE_HOME"], "tensorscope", "bugs.log")
+    yield log
+    logged = log.read_text() if log.exists() else ""
+    log.unlink(missing_ok=True)
+    assert not logged
+
+
 @pytest.fixture
 def assert_snapshot(request):
     """Compare text or SVG with the file of that name in tests/snapshots."""

@@ -4,7 +4,7 @@ from tensorscope.api.show import print_picture
 from tensorscope.api.variables import gather
 from tensorscope.engine.router import Context
 from tensorscope.engine.server import Server
-from tensorscope.engine.tensor.run.capture import GlobalState
+from tensorscope.engine.tensor.state.global_state import GlobalState
 from tensorscope.engine.tensor.workspace import Workspace
 from tensorscope.launch.explore_child import app_on_this_terminal, has_terminal
 

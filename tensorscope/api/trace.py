@@ -48,17 +48,17 @@ def trace(max_copied: int | float | str | None = None) -> Iterator[Report]:
         limit = None if max_copied is None else parse_size(str(max_copied), "max_copied")
     except InputError as error:
         raise ValueError(str(error)) from None
-    recorder = Tracer()
-    report = Report(recorder.findings)
+    tracer = Tracer()
+    report = Report(tracer.findings)
     failure = None
     try:
-        with recorder:
+        with tracer.observer:
             yield report
     except BaseException as error:
         failure = error
         raise
     finally:
-        findings = recorder.findings(failure)
+        findings = tracer.findings(failure)
         report._findings = lambda: findings
         # The exception's traceback holds this frame, and with it the caller's tensors.
         del failure

@@ -42,6 +42,11 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Python flushes stdout again at exit, and would complain a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
+    except Exception as error:
+        from tensorscope.core.bugs import log_bug
+
+        print(log_bug(error, "running the command"), file=sys.stderr)
+        return 1
 
 
 def _run(argv: list[str]) -> int:

@@ -76,6 +76,7 @@ def _step(step: Step) -> dict[str, object]:
         "bytes": step.allocated,
         "copied_bytes": step.copied,
         "flops": step.flops,
+        "uncounted": step.uncounted,
         "ops": ops,
         "changed": step.changed,
         "nested_changed": step.nested_changed,

@@ -1,6 +1,6 @@
 """Tell what a file is from its first bytes, whatever its name says."""
 
-import codecs
+import json
 import re
 import stat
 from enum import Enum
@@ -81,14 +81,8 @@ def kind_of(path: Path) -> Kind:
 
 
 def _as_text(head: bytes) -> str | None:
-    for encoding in ("utf-8-sig", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be", "latin-1"):
-        try:
-            text = codecs.getincrementaldecoder(encoding)().decode(head)
-        except UnicodeError:
-            continue
-        # Almost any bytes decode as UTF-16 or Latin-1, but code is mostly ASCII.
-        declared = encoding == "utf-8-sig" or text.startswith("\ufeff") or re.search(r"#.*coding[:=]", text)
-        mostly_ascii = len(text.encode("ascii", "ignore")) > 0.7 * len(text)
-        if (declared or mostly_ascii) and not _CONTROL.search(text):
-            return text.removeprefix("\ufeff")
-    return None
+    """Almost any bytes decode to something, but code and JSON are mostly ASCII and have no control characters."""
+    text = head.decode(json.detect_encoding(head), errors="replace")
+    is_ascii_enough = len(text.encode("ascii", "ignore")) > 0.7 * len(text)
+    is_utf8 = "\ufffd" not in text[:-1] and b"\0" not in head
+    return text if (is_utf8 or is_ascii_enough) and not _CONTROL.search(text) else None

@@ -20,6 +20,20 @@ def layout_of(tensor: torch.Tensor) -> Layout:
     return Layout(tuple(tensor.shape), tuple(tensor.stride()), int(tensor.storage_offset()))
 
 
+def tensors_in(value: object) -> list[torch.Tensor]:
+    """Those in an operation's arguments or result."""
+    if isinstance(value, torch.Tensor):
+        return [value]
+    found: list[torch.Tensor] = []
+    if isinstance(value, (list, tuple)):
+        for item in value:
+            if isinstance(item, torch.Tensor):
+                found.append(item)
+            elif isinstance(item, (list, tuple)):
+                found += tensors_in(item)
+    return found
+
+
 def tensors_within(value: object) -> Iterator[torch.Tensor]:
     """Those in a model's inputs or outputs."""
     if isinstance(value, torch.Tensor):

@@ -4,8 +4,9 @@ import ast
 import linecache
 import math
 import traceback
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from types import FrameType, ModuleType
 from typing import Any
 
 import torch
@@ -14,23 +15,14 @@ from tensorscope.core.layout import mismatches
 from tensorscope.core.layout.strides import Layout
 from tensorscope.core.layout.views import Blocker, blockers, resolve_shape
 from tensorscope.core.steps import statements
-from tensorscope.engine.arrays import layout_of
-from tensorscope.engine.aten import tensors_in
-from tensorscope.protocol.tensor import Fix, StepError
+from tensorscope.engine.arrays import layout_of, tensors_in
+from tensorscope.engine.observe.subscriber import Call
+from tensorscope.protocol.tensor import StepError
 
 Describe = Callable[[Sequence[Blocker]], str]
-OTHER_ORDER = "but reorders the elements"
 _MATMULS = {"matmul", "mm", "bmm", "mv", "dot", "__matmul__"}
 _WRITES = {"copy_", "add_", "sub_", "mul_", "div_", "__iadd__", "__isub__", "__imul__", "__itruediv__"}
 _BROADCAST_MESSAGES = ("must match the size", "broadcast", "must match the existing size")
-
-
-@dataclass(frozen=True)
-class Call:
-    """A torch function, method or ATen operation by its bare name, with its arguments."""
-
-    name: str
-    args: Sequence[Any]
 
 
 def sentences(blocking: Sequence[Blocker]) -> str:
@@ -39,11 +31,11 @@ def sentences(blocking: Sequence[Blocker]) -> str:
 
 def diagnose(error: BaseException, call: Call | None, describe: Describe = sentences) -> StepError:
     found = StepError(type(error).__name__, _message(error))
-    tensors = list(tensors_in(call.args)) if call else []
+    tensors = tensors_in([*call.args, *call.kwargs.values()]) if call else []
     if not call or not tensors or any(t.is_nested or t.layout != torch.strided for t in tensors):
         return found
     if call.name in ("view", "view_as", "reshape", "reshape_as", "_unsafe_view"):
-        return _reshaping(found, error, tensors[0], call.args[1:], describe)
+        return _reshaping(found, tensors[0], call, describe)
     return replace(found, explanation=_mismatch(call.name, [tuple(t.shape) for t in tensors], found.message))
 
 
@@ -66,51 +58,30 @@ def _mismatch(name: str, shapes: list[tuple[int, ...]], message: str) -> str:
     return mismatches.why_no_fit(*shapes[:2]) if name in _WRITES else mismatches.why_no_broadcast(shapes)
 
 
-def _reshaping(
-    found: StepError,
-    error: BaseException,
-    tensor: torch.Tensor,
-    rest: Sequence[Any],
-    describe: Describe,
-) -> StepError:
-    layout = layout_of(tensor)
+def sizes_asked_for(call: Call) -> Sequence[Any]:
+    """What a `view` or a `reshape` was given: sizes, or one dtype."""
+    rest = [*call.args[1:], *call.kwargs.values()]
     match rest:
-        case [torch.dtype() as dtype]:
-            return replace(found, explanation=_why_no_reinterpreting(layout, tensor.itemsize, dtype.itemsize))
         case [torch.Tensor() as other]:
-            rest = other.shape
+            return other.shape
         case [list() | tuple() as sizes]:
-            rest = sizes
-    if not rest or not all(isinstance(size, int) for size in rest):
+            return sizes
+    return rest
+
+
+def _reshaping(found: StepError, tensor: torch.Tensor, call: Call, describe: Describe) -> StepError:
+    layout, sizes = layout_of(tensor), sizes_asked_for(call)
+    if len(sizes) == 1 and isinstance(sizes[0], torch.dtype):
+        return replace(found, explanation=_why_no_reinterpreting(layout, tensor.itemsize, sizes[0].itemsize))
+    if not sizes or not all(isinstance(size, int) for size in sizes):
         return found
-    shape = resolve_shape(rest, layout.numel)
+    shape = resolve_shape(sizes, layout.numel)
     if shape is None:
-        return replace(found, explanation=_why_no_such_shape(layout, tuple(rest)))
+        return replace(found, explanation=_why_no_such_shape(layout, tuple(sizes)))
     blocking = blockers(layout, shape)
     if not blocking:
         return found
-    name, sizes_text, nbytes = receiver_of(error), ", ".join(map(str, rest)), layout.numel * tensor.itemsize
-    fixes = [Fix(f"{name}.reshape({sizes_text})", nbytes), Fix(f"{name}.contiguous().view({sizes_text})", nbytes)]
-    if order := storage_order(layout, shape):
-        fixes.append(Fix(f"{name}.permute{order}.view({sizes_text})", 0, OTHER_ORDER))
-    return replace(
-        found,
-        explanation=describe(blocking),
-        blocking_dims=tuple((pair.outer, pair.inner) for pair in blocking),
-        fixes=tuple(fixes),
-    )
-
-
-def storage_order(layout: Layout, shape: Sequence[int]) -> tuple[int, ...] | None:
-    """The permutation that walks the storage forwards, if `shape` is flat and a view of that.
-
-    Any other shape would come out with its dims mixed up, as heads with tokens, and nothing would fail.
-    """
-    if sum(size != 1 for size in shape) > 1:
-        return None
-    order = tuple(sorted(range(layout.rank), key=lambda dim: -layout.stride[dim]))
-    walked = Layout(tuple(layout.shape[dim] for dim in order), tuple(layout.stride[dim] for dim in order))
-    return None if blockers(walked, shape) else order
+    return replace(found, explanation=describe(blocking), blocking_dims=tuple((b.outer, b.inner) for b in blocking))
 
 
 def _why_no_such_shape(layout: Layout, asked: tuple[int, ...]) -> str:
@@ -140,13 +111,49 @@ def _why_no_reinterpreting(layout: Layout, old: int, new: int) -> str:
     return f"{change}: its size ({layout.shape[-1]}), the offset and the other strides must all divide by {new // old}."
 
 
-def receiver_of(error: BaseException) -> str:
-    """The user's own words for the tensor whose `view` failed."""
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if frame.lineno and frame.lineno == frame.end_lineno:
-            line = linecache.getline(frame.filename, frame.lineno).encode()
-            tree = statements.parse(line[frame.colno : frame.end_colno].decode(errors="replace"))
-            match tree and tree.body:
-                case [ast.Expr(ast.Call(ast.Attribute(receiver, "view" | "view_as")))]:
-                    return ast.unparse(ast.Attribute(receiver, "_")).removesuffix("._")
-    return "tensor"
+def failed_operand(error: BaseException) -> tuple[ast.expr, FrameType] | None:
+    """The user's own expression for the tensor whose `view` failed, and the frame that it is in."""
+    places = zip(traceback.walk_tb(error.__traceback__), traceback.extract_tb(error.__traceback__), strict=True)
+    for (frame, _), place in reversed(list(places)):
+        if not str(frame.f_globals.get("__name__")).startswith("tensorscope."):
+            tree = statements.parse("".join(linecache.getlines(place.filename)))
+            for node in ast.walk(tree) if tree else ():
+                # Python moves the start of a call that spans lines, and never its end.
+                if isinstance(node, ast.Call) and (node.end_lineno, node.end_col_offset) == (
+                    place.end_lineno,
+                    place.end_colno,
+                ):
+                    is_view = getattr(node.func, "attr", "") in ("view", "view_as")
+                    operand = operand_of(node, frame.f_globals) if is_view else None
+                    return (operand, frame) if operand else None
+            return None
+    return None
+
+
+def operand_of(call: ast.Call, names: Mapping[str, Any]) -> ast.expr | None:
+    """`x` in `x.view(-1)`, in `torch.flatten(x)` and in `torch.Tensor.view(x, -1)`."""
+    if not isinstance(call.func, ast.Attribute):
+        return None
+    if not isinstance(_look_up(call.func.value, names), ModuleType | type):
+        return call.func.value
+    return call.args[0] if call.args and not isinstance(call.args[0], ast.Starred) else None
+
+
+def _look_up(node: ast.expr, names: Mapping[str, Any]) -> object:
+    """The value of a dotted name within modules, without running any code."""
+    if isinstance(node, ast.Attribute) and isinstance(module := _look_up(node.value, names), ModuleType):
+        return vars(module).get(node.attr)
+    return names.get(node.id) if isinstance(node, ast.Name) else None
+
+
+def as_receiver(operand: ast.expr) -> str:
+    """The expression, in brackets if a method could not follow it otherwise."""
+    return ast.unparse(ast.Attribute(operand, "_")).removesuffix("._")
+
+
+def copying_fix(error: BaseException, sizes: Sequence[int]) -> str:
+    """A sentence on what to write in place of a failed `view`, for code that cannot be typed at the prompt."""
+    found = failed_operand(error)
+    if found is None:
+        return "To copy instead, call reshape in place of view."
+    return f"To copy instead, write {as_receiver(found[0])}.reshape({', '.join(map(str, sizes))})."

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 
+from tensorscope.core.bugs import log_bug
 from tensorscope.core.errors import EngineLost, Interrupted, TensorscopeError
 from tensorscope.engine.devices import lasting_fault
 from tensorscope.engine.router import Context, answer
@@ -48,7 +49,7 @@ class Server:
         except TensorscopeError as error:
             return wire.pack(error)
         except Exception as error:
-            return wire.pack(TensorscopeError(f"{type(request).__name__} failed: {type(error).__name__}: {error}"))
+            return wire.pack(TensorscopeError(log_bug(error, f"answering {type(request).__name__}")))
 
     def _send_progress(self, update: object) -> None:
         # An interrupt in the middle of a message would leave half of it on the socket.

@@ -8,9 +8,10 @@ from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 
+from tensorscope.core.bugs import state_folder
 from tensorscope.core.errors import InputError
 from tensorscope.core.steps import script
-from tensorscope.core.text.files import as_path, write_text
+from tensorscope.core.text.files import write_text
 from tensorscope.launch.client import EngineClient
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
@@ -54,7 +55,7 @@ def _keep_unsaved_steps(app: TensorscopeApp) -> Path | None:
     session = app.shared.session
     if not session.unsaved or session.preparation or not (entries := session.entries()):
         return None
-    folder = Path(os.environ.get("XDG_STATE_HOME") or as_path("~/.local/state")) / "tensorscope"
+    folder = state_folder()
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         write_text(folder / "last-steps.py", script.dump(entries))

@@ -1,7 +1,6 @@
 """Why a task is not done yet. A goal often spells out its solution, so only the learner's side of it is quoted."""
 
 import ast
-import re
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from typing import cast
 
@@ -26,8 +25,8 @@ async def shortfall(
     goal = cast(ast.Expr, ast.parse(task).body[0]).value
     for condition in goal.values if isinstance(goal, ast.BoolOp) and isinstance(goal.op, ast.And) else [goal]:
         outcome = await value_of(condition)
-        if missing := re.match(r"NameError: name '(\w+)'", outcome.error):
-            return "There is no ", Code(missing[1]), "."
+        if outcome.missing_name:
+            return "There is no ", Code(outcome.missing_name), "."
         if outcome.error:
             return (f"The check gives {clip(outcome.error.rstrip('.'), _LONGEST_QUOTE)}.",)
         if outcome.truth is False:

@@ -21,6 +21,8 @@ class Value:
     truth: bool | None = None
     """None unless the value is one boolean."""
     error: str = ""
+    missing_name: str | None = None
+    """The variable, when the error is that there is none of that name."""
 
 
 @dataclass(frozen=True)

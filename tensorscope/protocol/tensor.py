@@ -1,12 +1,11 @@
 """The workspace: steps, the tensors that they make, and windows on their memory."""
 
 from dataclasses import dataclass
-from typing import Literal
 
+from tensorscope.core.kinds import Effect, WarningKind
 from tensorscope.core.layout.strides import Layout
 from tensorscope.protocol.base import Request
 
-Effect = Literal["same", "view", "copy", "new", "in-place", "error", "none"]
 Value = bool | int | float | complex | str | None
 LAST_RESULT = "_"
 HUES = 7
@@ -81,7 +80,7 @@ class StepError:
 
 @dataclass(frozen=True)
 class Hazard:
-    kind: Literal["lost-write", "overlapping-write", "pinned-storage"]
+    kind: WarningKind
     message: str
 
 
@@ -109,6 +108,8 @@ class Step:
     allocated: int = 0
     copied: int = 0
     flops: int = 0
+    uncounted: tuple[str, ...] = ()
+    """Heavy operations that have no FLOP formula, and so are missing from `flops`."""
     changed: tuple[str, ...] = ()
     nested_changed: tuple[str, ...] = ()
     fixes: tuple[Fix, ...] = ()

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+from tensorscope.core.kinds import CopyKind, WarningKind
+
 
 @dataclass(frozen=True, slots=True)
 class CopyPart:
     """The copies of one kind on a line. The shape, strides and dtype are those of the largest one's source."""
 
-    kind: str
+    kind: CopyKind
     op: str
     count: int
     bytes: int
@@ -38,7 +40,7 @@ class LineWarning:
     file: str
     line: int
     code: str
-    kind: str
+    kind: WarningKind
     message: str
     count: int = 1
 

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from tensorscope.core.budget.costs import Flops, Held, StepMemory
+from tensorscope.core.kinds import Phase
 from tensorscope.core.train.job import Job
 from tensorscope.protocol.base import Request
 
@@ -25,8 +26,7 @@ class ModuleCost:
 
 @dataclass(frozen=True)
 class Moment:
-    phase: str
-    """forward, backward or update."""
+    phase: Phase
     held: Held
 
 

@@ -74,7 +74,7 @@ def _source(part: CopyPart, alone: bool) -> Text:
 
 
 def _warning(warning: LineWarning) -> Table:
-    failed = warning.kind.startswith("failed")
+    failed = warning.kind.is_failure
     times = f"{warning.count:,} times" if warning.count > 1 else ""
     heading = dotted([_place(warning.file, warning.line), warning.kind.replace("-", " "), times])
     label = Text("error", f"{STRONG} {BAD}") if failed else Text("warning", f"{STRONG} {CAUTION}")

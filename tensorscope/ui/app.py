@@ -26,6 +26,7 @@ from tensorscope.ui.guide import MainScreen
 from tensorscope.ui.keys import KeyAction, actions_of
 from tensorscope.ui.pane import GiveUp, OpenPane, Pane, Shared
 from tensorscope.ui.panes import PANES
+from tensorscope.ui.textual_patches.crash_log import CrashLoggingApp
 from tensorscope.ui.textual_patches.key_order import KeyOrderApp
 from tensorscope.ui.textual_patches.partial_repaint import PartialRepaintApp
 from tensorscope.ui.theme import app_theme, named_colours
@@ -34,7 +35,7 @@ from tensorscope.ui.widgets.chrome import SMALLEST_WINDOW, KeyHints, Tabs, TooSm
 _PANES_WITH_F_KEYS = 6  # F8 and F9 are taken.
 
 
-class TensorscopeApp(KeyOrderApp, PartialRepaintApp):
+class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
     TITLE = "tensorscope"
     CSS_PATH = "app.tcss"
     AUTO_FOCUS = "*"

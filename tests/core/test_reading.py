@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tensorscope.core.errors import InputError
 from tensorscope.core.text import units
-from tensorscope.core.text.files import read_json, read_text, write_text
+from tensorscope.core.text.files import read_json, read_source, read_text, write_text
 from tensorscope.core.text.names import pick_word
 from tensorscope.core.text.quantities import parse_count, parse_number, parse_size
 
@@ -60,13 +60,19 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     assert read_text(path) == "x = 'é'\ny = 2\n"
 
 
-def test_a_legacy_encoding_is_read_when_declared_and_else_named(tmp_path):
-    path = tmp_path / "old.py"
-    path.write_bytes(b"# coding: latin-1\nx = '\xe9'\n")
-    assert "é" in read_text(path)
-    path.write_bytes(b"y = 1\nx = '\xe9'\n")
-    with pytest.raises(InputError, match="line 2: not UTF-8"):
-        read_text(path)
+@pytest.mark.parametrize("data", [b"# coding: latin-1\r\nx = '\xe9'\r\n", "\ufeff#\nx = 'é'\n".encode()])
+def test_source_is_read_as_python_reads_it(tmp_path, data):
+    (tmp_path / "old.py").write_bytes(data)
+    assert read_source(tmp_path / "old.py").endswith("\nx = 'é'\n")
+
+
+@pytest.mark.parametrize(
+    "data", [b"y = 1\n\nx = '\xe9'\n", b"# coding: hex\n", b"# coding: nope\n", "x = 1".encode("utf-16"), b"x\0"]
+)
+def test_source_that_python_would_refuse_is_refused_with_the_way_out(tmp_path, data):
+    (tmp_path / "old.py").write_bytes(data)
+    with pytest.raises(InputError, match=r"old\.py .*save it as UTF-8"):
+        read_source(tmp_path / "old.py")
 
 
 @pytest.mark.parametrize("text", ["{", "[" * 100_000, "9" * 10_000])

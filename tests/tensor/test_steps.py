@@ -100,8 +100,7 @@ def test_origins_and_colours_follow_elements_whatever_their_values(prompt, seed)
     assert step.effect == "copy"
     assert [(cell.hue, cell.shade) for cell in prompt.cells("z")] == [born[int(slot)] for slot in slots]
     assert len(set(born)) == 12
-    # A stack draws on two storages, so the slots are followed no further back than to it.
-    assert step.origin == tuple(slots) or "stack" in expression
+    assert step.origin == tuple(slots)
 
 
 def test_numpy_copies_have_origins_too(prompt):

@@ -55,7 +55,7 @@ def test_settings_apply_to_it(step, own):
     assert checkpointed["flops_by_phase"]["recomputed"] == plain["flops_by_phase"]["forward"]
 
 
-def test_lazy_frozen_and_uncounted_layers(step, own):
+def test_lazy_frozen_and_bilinear_layers(step, own):
     body = """
 class Net(nn.Module):
     def __init__(self):
@@ -69,7 +69,7 @@ def build():
 """
     reply = step(own(body), "--precision master")
     assert (reply["parameters"], reply["measured"]["memory"]["gradients"]) == (35, 2 * 15)
-    assert reply["uncounted"] == ["_trilinear"]
+    assert reply["uncounted"] == []
 
 
 def test_a_model_that_reads_values_runs_only_for_real(step, cli, own):

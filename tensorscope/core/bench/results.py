@@ -1,6 +1,6 @@
 """What a run measured. Only times are kept; every rate is worked out from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tensorscope.core.bench.plan import Case, Machine
 from tensorscope.core.errors import InputError
@@ -35,6 +35,8 @@ class Result:
 class Skipped:
     case: Case
     reason: str
+    out_of_time: bool = field(default=False, compare=False)
+    """A longer time limit would have left room for it. A saved run does not keep this."""
 
 
 Row = Result | Skipped

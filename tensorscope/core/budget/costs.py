@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tensorscope.core.budget.models import Cruncher, Model
 from tensorscope.core.budget.recipe import Recipe
 from tensorscope.core.budget.stages import Block, batch_bytes, blocks_of
+from tensorscope.core.kinds import Phase
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class StepMemory:
     optimizer: int
     activations: int | None
     at_peak: Held
-    peak_during: str
+    peak_during: Phase
 
     @property
     def peak(self) -> int:
@@ -99,7 +100,7 @@ def state_memory(parameters: int, recipe: Recipe, shards: Shards) -> StepMemory:
         _share(parameters * recipe.optimizer_bytes, shards.optimizer),
         _share(weights, shards.gradients),
     )
-    return StepMemory(held.parameters, held.gradients, held.optimizer, None, held, "the update")
+    return StepMemory(held.parameters, held.gradients, held.optimizer, None, held, Phase.UPDATE)
 
 
 def step_memory(model: Model, recipe: Recipe, shards: Shards = Shards()) -> StepMemory:
@@ -107,11 +108,11 @@ def step_memory(model: Model, recipe: Recipe, shards: Shards = Shards()) -> Step
     update = _share(_largest_tensor(model) * recipe.update_scratch_bytes, shards.optimizer)
     update += batch_bytes(model, recipe)
     moments = [
-        (_share(parameters * recipe.sizes.weight, shards.gradients), activations, scratch, "backward")
+        (_share(parameters * recipe.sizes.weight, shards.gradients), activations, scratch, Phase.BACKWARD)
         for parameters, activations, scratch in _walk_backward(blocks)
     ]
     gradients, activations, scratch, during = max(
-        (state.gradients, 0, update, "the update"), *moments, key=lambda moment: sum(moment[:3])
+        (state.gradients, 0, update, Phase.UPDATE), *moments, key=lambda moment: sum(moment[:3])
     )
     at_peak = Held(state.parameters, state.optimizer, gradients, activations, scratch)
     return StepMemory(state.parameters, state.gradients, state.optimizer, _kept(blocks), at_peak, during)

@@ -1,6 +1,7 @@
 """Axis names, from einops patterns and jaxtyping annotations."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 Axes = tuple[str, ...]
@@ -8,25 +9,63 @@ Groups = tuple[Axes, ...]
 _ELLIPSIS = "..."
 
 
-def _groups(side: str, hidden: int) -> Groups:
-    """One group a dim. An ellipsis becomes `hidden` axes, named …0, …1 and so on."""
-    side = side.replace("…", _ELLIPSIS).replace(_ELLIPSIS, " ".join(f"…{n}" for n in range(hidden)))
-    found = re.findall(r"\(([^()]*)\)|([^\s()]+)", side)
-    return tuple(tuple(name for name in (inside or alone).split() if name != "1") for inside, alone in found)
+def _groups(side: str, hidden: Axes) -> Groups:
+    """One group a dim. An ellipsis becomes the `hidden` axes."""
+    found = re.findall(r"\(([^()]*)\)|([^\s()]+)", side.replace("…", _ELLIPSIS).replace(_ELLIPSIS, " ... "))
+    groups: list[Axes] = []
+    for inside, alone in found:
+        words = [word for word in (inside or alone).split() if word != "1"]
+        names = tuple(name for word in words for name in (hidden if word == _ELLIPSIS else [word]))
+        groups += [(name,) for name in names] if alone == _ELLIPSIS else [names]
+    return tuple(groups)
 
 
-def _hidden(side: str, rank: int) -> int:
-    return max(0, rank - len(_groups(side, 0)))
+def _hidden(side: str, rank: int, known: Axes = ()) -> Axes:
+    """The names of the dims that a side's ellipsis stands for: those they already have, or else …0, …1 and so on."""
+    marked = _groups(side, (_ELLIPSIS,))
+    if (_ELLIPSIS,) not in marked:
+        return ()
+    start, count = marked.index((_ELLIPSIS,)), max(0, rank - len(marked) + 1)
+    had = known[start : start + count] if len(known) == rank else ("",) * count
+    taken = {name for group in marked for name in group}
+    return tuple(name if name and name not in taken and had.count(name) == 1 else f"…{n}" for n, name in enumerate(had))
 
 
 def _labels(groups: Groups) -> Axes:
     return tuple(group[0] if len(group) == 1 else f"({' '.join(group)})" for group in groups)
 
 
-def name_dims(side: str, rank: int) -> Axes:
-    """The label of each dim under one side of a pattern; empty when the side does not fit the rank."""
-    labels = _labels(_groups(side, _hidden(side, rank)))
+def name_dims(side: str, rank: int, hidden: Axes | None = None) -> Axes:
+    """The label of each dim under one side of a pattern; empty when the side does not fit the rank.
+
+    >>> name_dims("b ... (h d)", 4)
+    ('b', '…0', '…1', '(h d)')
+    >>> name_dims("(a ...)", 1)
+    ('(a …)',)
+    """
+    if hidden is None:
+        hidden = (
+            _hidden(side, rank) if (_ELLIPSIS,) in _groups(re.sub(r"\([^()]*\)", "g", side), (_ELLIPSIS,)) else ("…",)
+        )
+    labels = _labels(_groups(side, hidden))
     return labels if len(labels) == rank else ()
+
+
+def result_dims(pattern: str, rank: int, operands: Sequence[Axes | None]) -> Axes:
+    """The labels of the result of an einops pattern, or of torch's einsum equation of single letters.
+
+    `operands` has the names of each operand's dims, with "" for a dim that has none, or None if its rank is unknown.
+    """
+    for text in (pattern, re.sub(r"(\w)", r" \1 ", pattern)):
+        left, _, right = text.partition("->")
+        sides = left.split(",")
+        hidden = None
+        if len(sides) == len(operands) and None not in operands:
+            found = [_hidden(side, len(axes or ()), axes or ()) for side, axes in zip(sides, operands, strict=True)]
+            hidden = max(found, key=lambda names: (len(names), sum("…" not in name for name in names)))
+        if labels := name_dims(right, rank, hidden):
+            return labels
+    return ()
 
 
 def annotated_dims(spec: str, rank: int) -> Axes:
@@ -48,9 +87,10 @@ class EinopsStages:
     result: Axes
 
     @classmethod
-    def of(cls, pattern: str, rank: int) -> "EinopsStages":
+    def of(cls, pattern: str, rank: int, known: Axes = ()) -> "EinopsStages":
+        """`known` are the names that the input's dims already have."""
         left_side, _, right_side = pattern.partition("->")
-        hidden = _hidden(left_side, rank)
+        hidden = _hidden(left_side, rank, known)
         left, right = _groups(left_side, hidden), _groups(right_side, hidden)
         before, after = (tuple(name for group in side for name in group) for side in (left, right))
         kept = tuple(name for name in after if name in before and not name.isdigit())

@@ -8,6 +8,7 @@ from typing import Literal
 
 from tensorscope.core.errors import InputError
 from tensorscope.core.steps import statements
+from tensorscope.core.steps.annotations import annotation_fields, names_axes
 
 FORMAT = 1
 SEED = 0
@@ -23,8 +24,6 @@ _TITLE = "# tensorscope steps, format "
 _START = "# --- steps ---\n"
 _HEADER = f"""\
 {_TITLE}{FORMAT}
-from __future__ import annotations
-
 import random
 
 {PRELUDE}
@@ -33,6 +32,8 @@ np.random.seed({SEED})
 torch.manual_seed({SEED})
 
 {_START}"""
+_FUTURE = "from __future__ import annotations"
+_FUTURE_FOR_AXES = f"{_FUTURE}  # so that axis names need no jaxtyping\n"
 _OPENER = '__import__("tensorscope").load'
 _TRY = "try:  # this step may fail\n"
 _EXCEPT = '\nexcept Exception as _error:\n    print(f"{type(_error).__name__}: {_error}")'
@@ -62,7 +63,16 @@ def opened_path(code: str) -> str | None:
 
 def dump(entries: Sequence[ScriptEntry]) -> str:
     uses_last_result = any(re.search(r"\b_\b", entry.code) for entry in entries)
-    return _HEADER + "".join(_written(entry, uses_last_result) + "\n" for entry in entries)
+    title, _, imports = _HEADER.partition("\n")
+    is_typed = any(entry.code == _FUTURE for entry in entries)
+    needs_future = is_typed or any(map(names_axes, _annotations_in(entries)))
+    header = f"{title}\n{_FUTURE_FOR_AXES if needs_future else ''}{imports}"
+    return header + "".join(_written(entry, uses_last_result) + "\n" for entry in entries)
+
+
+def _annotations_in(entries: Sequence[ScriptEntry]) -> list[ast.expr]:
+    trees = filter(None, (statements.parse(entry.code) for entry in entries))
+    return [getattr(node, field) for tree in trees for node, field in annotation_fields(tree)]
 
 
 def _written(entry: ScriptEntry, uses_last_result: bool) -> str:
@@ -84,10 +94,14 @@ def load(text: str, source: str) -> list[ScriptEntry]:
             raise InputError(f"{source} has steps in format {version}; this tensorscope reads format {FORMAT}")
         header, mark, body = text.partition(_START)
         # Lines that were added to the header by hand still have to run.
-        ours = set(statements.split(_HEADER))
+        ours = {_FUTURE, *statements.split(_HEADER)}
         added = [ScriptEntry(code) for code in statements.split(header) if code not in ours]
         if mark:
-            return added + [_read(code) for code in statements.split(body)]
+            entries = added + [_read(code) for code in statements.split(body)]
+            # The first release kept every annotation as text, and its steps may rely on that.
+            if f"\n{_FUTURE}\n" in header and not all(map(names_axes, _annotations_in(entries))):
+                entries.insert(0, ScriptEntry(_FUTURE))
+            return entries
     return [ScriptEntry(code) for code in statements.split(text)]
 
 
@@ -98,5 +112,5 @@ def _read(code: str) -> ScriptEntry:
         return ScriptEntry(code[len(_KEEP) : -2])
     match (tree := code.startswith(_NOT_RUN) and statements.parse(code)) and tree.body:
         case [ast.Assign(value=ast.Constant(value=str(original)))]:
-            return ScriptEntry(original, "not run")
+            return ScriptEntry(original, "ran" if original == _FUTURE else "not run")
     return ScriptEntry(code)

@@ -83,13 +83,15 @@ class Runner:
         start = perf_counter()
         left = self._deadline - start
         if left <= 0:
-            return Skipped(case, f"the time limit of {units.duration(self._plan.seconds)} was reached")
+            return Skipped(
+                case, f"the time limit of {units.duration(self._plan.seconds)} was reached", out_of_time=True
+            )
         share = part * left
         allowance = max(share, min(_MOST_SHARES * share, left / 2), left / 10)
         try:
             cost = self._probes.estimate(case, allowance)
             if cost.total > min(allowance, self._deadline - perf_counter()):
-                return Skipped(case, _too_slow(cost))
+                return Skipped(case, _too_slow(cost), out_of_time=True)
             return self._measure(case, cost, until=start + _SAMPLED_PART * share)
         except torch.OutOfMemoryError:
             return Skipped(case, "too large: the device ran out of memory")
@@ -107,7 +109,9 @@ class Runner:
                 return Skipped(case, f"wrong product: it is off by {units.percent(error)} from the same in float64")
             # A product too small to need an estimate has a slow first call only because a library loads.
             if estimate.call and perf_counter() + first > self._deadline:
-                return Skipped(case, f"too slow: the first call took {units.duration(first)}; {_ADVICE}")
+                return Skipped(
+                    case, f"too slow: the first call took {units.duration(first)}; {_ADVICE}", out_of_time=True
+                )
             contention = Contention()
             samples = self._timer.sample(product.multiply, first, until, self._deadline)
             disturbed = self._machine.is_cpu and contention.seen()

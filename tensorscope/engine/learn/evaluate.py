@@ -1,6 +1,6 @@
 """Evaluate a claim, a task's check or a value in a lesson's text, and leave no trace."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,14 @@ import torch
 
 from tensorscope.core.text import units
 from tensorscope.core.text.names import clip
-from tensorscope.engine import aten
-from tensorscope.engine.learn.helpers import address, helpers
+from tensorscope.engine.learn.helpers import helpers
 from tensorscope.engine.observe import torch_private
-from tensorscope.engine.tensor.run.capture import GlobalState, sandboxed
+from tensorscope.engine.observe.events import OpEvent
+from tensorscope.engine.observe.mode import Observer
+from tensorscope.engine.observe.storages import Storage, StorageTable
+from tensorscope.engine.observe.subscriber import Guard
+from tensorscope.engine.tensor.run.capture import capturing
+from tensorscope.engine.tensor.state.global_state import GlobalState
 from tensorscope.engine.tensor.workspace import Workspace
 from tensorscope.protocol.learn import Expression, Value
 
@@ -32,30 +36,35 @@ class ExpressionWrites(BaseException):
     """No `except Exception` in the expression, nor `raises`, may take this for an answer."""
 
 
-class _ReadOnly(torch_private.DispatchMode):
-    def __init__(self, tensors: Iterable[object]) -> None:
-        super().__init__()
-        self._kept = {address(tensor) for tensor in tensors if isinstance(tensor, torch.Tensor)} - {0}
+class _ReadOnly(Guard):
+    """Refuses to change any storage that was there before the expression began."""
 
-    def __torch_dispatch__(
-        self, op: torch_private.Op, types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
-    ) -> Any:
-        facts, kwargs = aten.facts(op), kwargs or {}
-        targets = aten.tensors_in(args[:1]) if facts.relayouts else aten.written(facts, args, kwargs)
-        if torch_private.in_backward() or any(address(target) in self._kept for target in targets):
-            culprit = "a backward pass" if torch_private.in_backward() else facts.name
-            raise ExpressionWrites(f"{culprit} would change the workspace; run it as code instead")
-        return op(*args, **kwargs)
+    def __init__(self, storages: StorageTable) -> None:
+        self._storages = storages
+        self._own: set[Storage] = set()
+
+    def allocated(self, storage: Storage, event: OpEvent | None) -> None:
+        # A tensor from NumPy looks new, and may lie over a variable's memory.
+        if event and storage.owner().resizable():
+            self._own.add(storage)
+
+    def before(self, event: OpEvent) -> None:
+        if torch_private.in_backward():
+            raise ExpressionWrites("a backward pass would change the workspace; run it as code instead")
+        if any(not self._own.issuperset(self._storages.within(tensor)) for tensor in event.changed):
+            raise ExpressionWrites(f"{event.info.name} would change the workspace; run it as code instead")
 
 
 def evaluate(expression: Expression, workspace: Workspace) -> Value:
     before = GlobalState()
     try:
-        with sandboxed(), _ReadOnly(workspace.tensors().values()):
+        storages = StorageTable()
+        with capturing(), Observer(_ReadOnly(storages), storages=storages):
             value = _plain(eval(expression.code, helpers(workspace) | workspace.names))
             text = clip(_write(value, expression.spec), _LONGEST_VALUE)
     except (Exception, SystemExit, ExpressionWrites) as error:
-        return Value(error=clip(f"{type(error).__name__}: {error}", _LONGEST_VALUE))
+        missing = error.name if isinstance(error, NameError) else None
+        return Value(error=clip(f"{type(error).__name__}: {error}", _LONGEST_VALUE), missing_name=missing)
     finally:
         before.restore()
     return Value(text, value if isinstance(value, bool) else None)

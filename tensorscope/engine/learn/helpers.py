@@ -7,25 +7,27 @@ from typing import Any
 import torch
 
 from tensorscope.core.gpus import find_gpu
-from tensorscope.engine.observe import torch_private
+from tensorscope.core.kinds import Effect
+from tensorscope.engine.observe.storages import dense_parts
 from tensorscope.engine.tensor.workspace import Workspace
 from tensorscope.protocol.tensor import Step
 
 
 def helpers(workspace: Workspace) -> dict[str, object]:
     record = workspace.records.get(workspace.latest)
-    last = _summary(record.step if record else Step("", "none"))
+    last = _summary(record.step if record else Step("", Effect.NONE))
     return {"last": last, "near": near, "peak": peak, "raises": raises, "shares": shares}
 
 
-def address(tensor: torch.Tensor) -> int:
-    """Where its storage starts; 0 if it has none."""
-    plain = tensor.layout == torch.strided and torch_private.has_plain_storage(tensor)
-    return tensor.untyped_storage().data_ptr() if plain else 0
-
-
 def shares(one: torch.Tensor, other: torch.Tensor) -> bool:
-    return address(one) == address(other) != 0
+    """Whether some byte of one's storage is also in the other's."""
+    mine, theirs = ([part.untyped_storage() for part in dense_parts(tensor)] for tensor in (one, other))
+    return any(a is b or _lie_over_each_other(a, b) for a in mine for b in theirs)
+
+
+def _lie_over_each_other(a: torch.UntypedStorage, b: torch.UntypedStorage) -> bool:
+    start, end = max(a.data_ptr(), b.data_ptr()), min(a.data_ptr() + a.nbytes(), b.data_ptr() + b.nbytes())
+    return a.device == b.device and 0 < start < end
 
 
 def near(one: Any, other: Any, within: float = 1e-3) -> bool:
@@ -50,7 +52,7 @@ def peak(gpu: str, rating: str) -> float:
 def _summary(step: Step) -> SimpleNamespace:
     """Its own record, since teachers' lessons rely on these names."""
     return SimpleNamespace(
-        effect=step.effect,
+        effect=step.effect.value,
         allocated=step.allocated,
         copied=step.copied,
         flops=step.flops,

@@ -22,6 +22,8 @@ class LineAction:
     """Nothing receives the result."""
     statement: int
     """The same for two instructions when no variable is set between them."""
+    returned: bool = False
+    """The result is what the running function or expression gives."""
 
 
 @lru_cache(maxsize=4096)
@@ -35,12 +37,14 @@ def action_at(code: CodeType, offset: int) -> LineAction:
     statement = next(ends, -1)
     if current.opname in ("STORE_SUBSCR", "STORE_SLICE"):
         return LineAction(ASSIGNMENT, True, statement)
-    dropped = any(following.opname == "POP_TOP" for following in instructions[index + 1 : index + 2])
     if current.opname in ("BINARY_SUBSCR", "BINARY_SLICE") or current.argrepr == "[]":
-        return LineAction(INDEXING, dropped, statement)
-    if current.opname in ("BINARY_OP", "COMPARE_OP"):
-        return LineAction(current.argrepr, dropped, statement)
-    return LineAction(_callee(instructions, index) if current.opname.startswith("CALL") else "", dropped, statement)
+        name = INDEXING
+    elif current.opname in ("BINARY_OP", "COMPARE_OP"):
+        name = current.argrepr
+    else:
+        name = _callee(instructions, index) if current.opname.startswith("CALL") else ""
+    following = [instruction.opname for instruction in instructions[index + 1 : index + 2]]
+    return LineAction(name, following == ["POP_TOP"], statement, following == ["RETURN_VALUE"])
 
 
 @lru_cache(maxsize=64)

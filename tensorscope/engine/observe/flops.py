@@ -1,16 +1,20 @@
 """The FLOPs of one ATen operation: matmuls, convolutions and attention. Elementwise work counts as none."""
 
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
-from tensorscope.engine.aten import facts
-from tensorscope.engine.observe.torch_private import Op, flop_formula
+import torch
+
+from tensorscope.engine.observe import torch_private
+from tensorscope.engine.observe.torch_private import Op
 
 _HEAVY = re.compile(
-    r"mm(?![a-z])|matmul|conv(?!ert)|attention|rnn|lstm|gru|linear(?![123]d)|linalg_(?!vector|check)|fft|cdist|solve"
+    r"mm(?![a-z])|matmul|conv(?!ert)|attention|transformer|rnn|lstm|gru|linear(?![123]d)|linalg_(?!vector|check)"
+    r"|fft|[cp]dist|euclidean_dist|solve|cholesky|geqrf|ormqr"
 )
+_LIGHT_NAMESPACES = ("aten", "prim", "prims", "profiler", "c10d", "_c10d_functional", "fsdp", "inductor")
 
 
 def _attention(query: Any, key: Any, value: Any, *rest: Any) -> int:
@@ -22,15 +26,51 @@ def _attention_backward(gradient: Any, *rest: Any) -> int:
     return 2 * _attention(*rest)
 
 
-def _product(left: Any, right: Any, *rest: Any) -> int:
-    return int(2 * left.numel() * (right.shape[-1] if right.dim() > 1 else 1))
+def _stored_values(tensor: Any) -> int:
+    return int((tensor if tensor.layout == torch.strided else torch_private.sparse_parts(tensor)[0]).numel())
 
 
-def _added_product(total: Any, left: Any, right: Any, *rest: Any) -> int:
+def _product(left: Any, right: Any, *rest: Any) -> int | None:
+    """Each stored value meets one row or column of the other side. Of two sparse sides, that depends on the indices."""
+    if right.layout == torch.strided:
+        return 2 * _stored_values(left) * int(right.shape[-1] if right.dim() > 1 else 1)
+    if left.layout == torch.strided:
+        return 2 * _stored_values(right) * int(left.shape[-2] if left.dim() > 1 else 1)
+    return None
+
+
+def _added_product(total: Any, left: Any, right: Any, *rest: Any) -> int | None:
     return _product(left, right)
 
 
-def _grouped_product(left: Any, right: Any, *rest: Any) -> int:
+def _sampled_product(pattern: Any, left: Any, *rest: Any) -> int:
+    return 2 * _stored_values(pattern) * int(left.shape[-1])
+
+
+def _trilinear(*args: Any) -> int:
+    """`bilinear` and its gradients: the first two operands are contracted, and that result with the third."""
+    operands, missing, summed = args[:3], args[3:6], set(args[6])
+    rank = operands[0].dim() + len(missing[0])
+    first, second, third = (
+        dict(zip([dim for dim in range(rank) if dim not in absent], operand.shape, strict=True))
+        for operand, absent in zip(operands, missing, strict=True)
+    )
+    pair = first | second
+    kept = {dim: size for dim, size in pair.items() if dim in third or dim not in summed}
+    return int(2 * (math.prod(pair.values()) + math.prod((kept | third).values())))
+
+
+def _fused_attention_layer(query: Any, key: Any, value: Any, width: int, *rest: Any) -> int:
+    """The four projections, and the attention between them."""
+    return int(4 * width * (query.numel() + key.numel()) + _attention(query, key, value))
+
+
+def _fused_encoder_layer(source: Any, width: int, *rest: Any) -> int:
+    feed_forward = rest[12]
+    return _fused_attention_layer(source, source, source, width) + int(4 * source.numel() * len(feed_forward))
+
+
+def _grouped_product(left: Any, right: Any, *rest: Any) -> int | None:
     # With groups on the left alone, each column on the right meets one of them.
     return _product(left[0] if left.dim() > right.dim() else left, right)
 
@@ -50,9 +90,14 @@ _FUSED_ATTENTION = [
     for kernel in ("flash_attention_for_cpu", "flash_attention", "efficient_attention", "cudnn_attention")
 ]
 # What torch's own table leaves out, or counts another way.
-_FORMULAS: dict[str, Callable[..., int]] = {
-    **dict.fromkeys(("mv", "dot", "vdot", "_int_mm"), _product),
-    **dict.fromkeys(("addmv", "addmv_", "addmm_", "addbmm", "addbmm_", "baddbmm_"), _added_product),
+_FORMULAS: dict[str, Callable[..., int | None]] = {
+    **dict.fromkeys(("mm", "bmm", "mv", "dot", "vdot", "_int_mm", "hspmm", "_sparse_mm_reduce_impl"), _product),
+    **{name + end: _added_product for name in ("addmm", "addmv", "addbmm", "baddbmm") for end in ("", "_")},
+    **dict.fromkeys(("_addmm_activation", "_sparse_addmm", "sspaddmm"), _added_product),
+    "sparse_sampled_addmm": _sampled_product,
+    "_trilinear": _trilinear,
+    "_native_multi_head_attention": _fused_attention_layer,
+    "_transformer_encoder_layer_fwd": _fused_encoder_layer,
     **dict.fromkeys((*_FUSED_ATTENTION, "_scaled_dot_product_attention_math_for_mps"), _attention),
     **{f"{name}_backward": _attention_backward for name in _FUSED_ATTENTION},
     "_grouped_mm": _grouped_product,
@@ -64,17 +109,18 @@ _FORMULAS: dict[str, Callable[..., int]] = {
 }
 
 
-def flops_of(op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> int:
-    if formula := _FORMULAS.get(facts(op).name):
+def is_heavy(op: Op, name: str) -> bool:
+    """Whether the operation has FLOPs to count. A custom or higher-order one may do anything, so it always has."""
+    return op.namespace not in _LIGHT_NAMESPACES or name in _FORMULAS or bool(_HEAVY.search(name))
+
+
+def count(op: Op, name: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any) -> int | None:
+    """For a heavy operation. None when there is no formula, as for any operation on nested tensors."""
+    for tensor in args[:3]:
+        if isinstance(tensor, torch.Tensor) and (tensor.is_nested or tensor.is_mkldnn):
+            return None
+    if op.namespace == "aten" and (formula := _FORMULAS.get(name)):
         return formula(*args)
-    if known := flop_formula(op):
-        return int(known(*args, **kwargs, out_val=result))
-    return 0
-
-
-@cache
-def lacks_formula(op: Op) -> bool:
-    """Whether the operation looks like heavy work that `flops_of` counts as none. Custom kernels always do."""
-    name = facts(op).name
-    heavy = op.namespace not in ("aten", "prim", "prims", "profiler") or _HEAVY.search(name)
-    return bool(heavy) and name not in _FORMULAS and flop_formula(op) is None
+    if torchs_own := torch_private.flop_formula(op):
+        return int(torchs_own(*args, **kwargs, out_val=result))
+    return None

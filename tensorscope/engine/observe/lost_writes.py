@@ -1,58 +1,70 @@
-"""Notice copies that the code takes for the original: one whose result is dropped, and one that is written to."""
+"""Notice a write that goes into a temporary copy, as in `x[mask][:, 1] = 0`."""
 
-import weakref
 from collections import deque
-
-import torch
+from collections.abc import Callable
 
 from tensorscope.engine.observe.bytecode import ASSIGNMENT, INDEXING
-from tensorscope.engine.observe.sites import Blame, Line
-from tensorscope.engine.trace.totals import LineTotals
+from tensorscope.engine.observe.events import OpEvent
+from tensorscope.engine.observe.sites import Line, Site
+from tensorscope.engine.observe.storages import Storage, StorageTable
+from tensorscope.engine.observe.subscriber import Subscriber
 
-# Each of these reads as if it changed the tensor, and on a module most of them do.
-_LOOK_IN_PLACE = {"contiguous", "to", "cuda", "cpu", "type", "float", "double", "half", "bfloat16", "long", "reshape"}
 _COPIES_PER_STATEMENT = 8
 
-StorageRef = weakref.ref[torch.UntypedStorage]
+
+def lost_write_message(maker: str) -> str:
+    """`maker` is what made the copy."""
+    fix = "Index once, as in x[mask, 1] = 0." if maker == INDEXING else "Write to the original, or to a view."
+    return f"The write goes into a temporary copy made by {maker or 'this line'}, and changes nothing. {fix}"
 
 
-class WasteWatch:
+class LostWrites(Subscriber):
     """A write counts as lost only when it is certain: one statement makes the copy, writes to it and frees it.
 
     A copy with a name may be read where torch cannot see it, as by `print`, `tolist` or a custom kernel.
     """
 
-    def __init__(self, ledger: LineTotals) -> None:
-        self._ledger = ledger
-        self._recent: deque[tuple[StorageRef, Blame]] = deque(maxlen=_COPIES_PER_STATEMENT)
-        self._suspect: tuple[StorageRef, Line, str] | None = None
+    def __init__(self, storages: StorageTable, report: Callable[[Line, str], None], prompt_file: str = "") -> None:
+        """The value of an expression in `prompt_file` is only shown, so it counts as dropped."""
+        self._storages = storages
+        self._report = report
+        self._prompt_file = prompt_file
+        self._recent: deque[tuple[Storage, Site]] = deque(maxlen=_COPIES_PER_STATEMENT)
+        self._suspect: tuple[Storage, Line, str] | None = None
 
-    def copied(self, blame: Blame, result: torch.Tensor) -> None:
-        if blame.action is None:
-            return
-        if blame.direct and blame.action.dropped and blame.call in _LOOK_IN_PLACE:
-            message = f"{blame.call}() returns a copy and leaves the tensor as it was, but its result is dropped."
-            self._ledger.warn(blame.line, "dropped-result", f"{message} Assign it to a variable.")
-        self._recent.append((weakref.ref(result.untyped_storage()), blame))
+    def after(self, event: OpEvent) -> None:
+        if self._suspect:
+            self.settle()
+        if event.copy and event.allocated:
+            self._recent.append((event.allocated[0], event.site))
+        if event.info.writes and self._recent:
+            for storage, made_at in list(self._recent):
+                if storage.owner() is None:
+                    self._recent.remove((storage, made_at))
+                elif self._is_written(storage, event) and self._is_thrown_away(event.site, made_at):
+                    self._suspect = storage, event.site.line, made_at.call
 
-    def origin(self, target: torch.Tensor) -> Blame | None:
-        """Where the target's memory was made, if it is a recent copy."""
-        storage = target.untyped_storage()
-        return next((blame for copy, blame in self._recent if copy() is storage), None)
+    def settle(self, only_shown: Storage | None = None) -> None:
+        """Call once more when the code has ended. A copy that has outlived the write to it is in use."""
+        if self._suspect:
+            (storage, line, maker), self._suspect = self._suspect, None
+            if storage.owner() is None or storage is only_shown:
+                self._report(line, lost_write_message(maker))
 
-    def written(self, blame: Blame, target: torch.Tensor, origin: Blame) -> None:
-        action = blame.action
-        if not action or not origin.action or (origin.code, origin.action.statement) != (blame.code, action.statement):
-            return
-        if action.dropped and (blame.direct or action.name == ASSIGNMENT or action.name.endswith("_")):
-            self._suspect = weakref.ref(target.untyped_storage()), blame.line, origin.call
+    def _is_written(self, storage: Storage, event: OpEvent) -> bool:
+        return any(storage in self._storages.within(target) for target in event.written[:1])
 
-    def settle(self) -> None:
-        """Call between operations. A copy that has outlived the write to it is in use."""
-        if self._suspect is None:
-            return
-        (copy, line, maker), self._suspect = self._suspect, None
-        if copy() is None:
-            fix = "Index once, as in x[mask, 1] = 0." if maker == INDEXING else "Write to the original, or to a view."
-            message = f"The write goes into a temporary copy made by {maker or 'this line'}, and changes nothing."
-            self._ledger.warn(line, "lost-write", f"{message} {fix}")
+    def _is_thrown_away(self, site: Site, made_at: Site) -> bool:
+        """Whether the statement that made the copy ends with this write."""
+        action, code = site.action, site.code
+        if not (action and code and made_at.action) or (made_at.code, made_at.action.statement) != (
+            code,
+            action.statement,
+        ):
+            return False
+        if action.name == ASSIGNMENT:
+            return True
+        is_shown = action.returned and (code.co_filename, code.co_name) == (self._prompt_file, "<module>")
+        # `x.clone().zero_()` is how one tries an operation without touching x.
+        is_meant = made_at.call == "clone"
+        return (action.dropped or is_shown) and not is_meant and (site.direct or action.name.endswith("_"))

@@ -1,33 +1,101 @@
-"""Private torch names that several topics rely on. Those of one topic are in its own `internals.py`."""
+"""The private torch names that observing relies on. A new torch release is most likely to break this file."""
 
-from contextlib import AbstractContextManager
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache, reduce
+from importlib import import_module
+from operator import or_
 from typing import Any
 
 import torch
 from torch._subclasses.fake_tensor import FakeTensor
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-Op = Any  # torch._ops.OpOverload
+Op = Any
+"""An ATen or custom operation (`OpOverload`), or one that takes functions (`HigherOrderOperator`)."""
+
+_C: Any = torch._C
+_Key = _C.DispatchKey
+_AUTOCAST_KEYS = [getattr(_Key, f"Autocast{device}") for device in ("CPU", "CUDA", "MPS", "XPU")]
+# CPU autocast leaves these alone, and so reaches the matmuls inside them. Not so linalg_pinv within pinverse.
+_INNER_MATMULS = ("_trilinear", "linalg_lstsq")
+_ANY_KERNEL = (_Key.CompositeExplicitAutograd, _Key.CompositeExplicitAutogradNonFunctional)
+_SPARSE_PARTS = {
+    torch.sparse_coo: ("_values", "_indices"),
+    **dict.fromkeys((torch.sparse_csr, torch.sparse_bsr), ("values", "crow_indices", "col_indices")),
+    **dict.fromkeys((torch.sparse_csc, torch.sparse_bsc), ("values", "ccol_indices", "row_indices")),
+}
+
+BACKWARD_ENTRY = "_engine_run_backward"
+"""The Python function in which torch waits for a backward pass."""
+MODULE_ENTRY = torch.nn.Module._call_impl.__code__
+"""Runs every call of a module, which is its `self`."""
+OPTIMIZER_ENTRY = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
+"""Runs every optimizer's `step`."""
+nodes_made: Callable[[], int] = _C._autograd._get_sequence_nr
+"""How many autograd nodes this thread has made. Each is numbered by the count before it."""
 
 
 class DispatchMode(TorchDispatchMode):
-    """Sees each ATen operation. Subclasses define `__torch_dispatch__`."""
+    """A mode that leaves `torch.compile` and higher-order operations working."""
+
+    supports_higher_order_operators = True
 
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()  # type: ignore[no-untyped-call]
+        never_compile(cls.__torch_dispatch__)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         # The default imports dynamo on the first operation, which takes over a second.
         return False
 
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        # Otherwise torch.compile runs eagerly without a word, and flex_attention fails.
+        return True
+
+
+def never_compile(function: Callable[..., Any], nor_its_calls: bool = True) -> None:
+    """Between two compiled graphs, torch.compile tries to compile any Python function that runs, ours included."""
+    frames = _C._dynamo.eval_frame
+    calls = frames._FrameAction.SKIP if nor_its_calls else frames._FrameAction.DEFAULT
+    frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(frames._FrameAction.SKIP, calls))
+
+
+def load_compiler() -> None:
+    """Optimizers import dynamo on first use. An interrupt halfway through would leave it broken, so it waits."""
+    if "torch._dynamo" in sys.modules or threading.current_thread() is not threading.main_thread():
+        return
+    interrupts: list[int] = []
+    before = signal.signal(signal.SIGINT, lambda number, frame: interrupts.append(number))
+    try:
+        import_module("torch._dynamo")
+    finally:
+        signal.signal(signal.SIGINT, before)
+    if interrupts:
+        raise KeyboardInterrupt
+
+
+def compiler_was_used() -> bool:
+    utils = sys.modules.get("torch._dynamo.utils")
+    return bool(utils and utils.counters["stats"]["unique_graphs"])
+
+
+def is_higher_order(op: Op) -> bool:
+    return not isinstance(op, torch._ops.OpOverload)
+
 
 def op_name(op: Op) -> str:
     """`clone` for aten.clone.default."""
-    return str(op._schema.name).rpartition("::")[2]
+    return str(op.name() if is_higher_order(op) else op._schema.name).rpartition("::")[2]
 
 
 def argument_names(op: Op) -> list[str]:
@@ -39,42 +107,153 @@ def declared_writes(op: Op) -> list[str]:
     return [a.name for a in op._schema.arguments if a.alias_info is not None and a.alias_info.is_write]
 
 
-def is_composite(op: Op) -> bool:
-    """Whether the operation is made of others. A mode sees these whole only under inference_mode."""
-    try:
-        return bool(op.has_kernel_for_dispatch_key(torch._C.DispatchKey.CompositeImplicitAutograd))
-    except RuntimeError:
-        return False
+def out_arguments(op: Op) -> list[str]:
+    return [argument.name for argument in op._schema.arguments if argument.is_out]
 
 
-def is_fake(tensor: torch.Tensor) -> bool:
-    return isinstance(tensor, FakeTensor)
+def kernel_of(op: Op) -> Callable[..., Any]:
+    """Calling this skips one Python frame."""
+    return op if is_higher_order(op) else op._op  # type: ignore[no-any-return]
 
 
 def flop_formula(op: Op) -> Any:
     """Torch's own, or None. The import is late because a CUDA build loads Triton with it."""
     from torch.utils.flop_counter import flop_registry
 
-    return flop_registry.get(op.overloadpacket)
+    return None if is_higher_order(op) else flop_registry.get(op.overloadpacket)
+
+
+def _has_kernel(op: Op, key: Any) -> bool:
+    try:
+        return bool(_C._dispatch_has_kernel_for_dispatch_key(op.name(), key))
+    except RuntimeError:  # The dispatcher does not know TorchScript's operations, such as prim::device.
+        return False
+
+
+def is_composite(op: Op) -> bool:
+    """Whether the operation is made of others. A mode sees these whole only under inference_mode."""
+    return _has_kernel(op, _Key.CompositeImplicitAutograd)
+
+
+@cache
+def runs_in_parts(op: Op, device: str, layout: torch.layout) -> bool:
+    """Whether torch itself would run a composite as other operations, for lack of a kernel of its own."""
+    prefix = "" if layout == torch.strided else "Sparse" if layout == torch.sparse_coo else "SparseCsr"
+    return not any(_has_kernel(op, key) for key in (getattr(_Key, prefix + device.upper(), _Key.Meta), *_ANY_KERNEL))
+
+
+def run_with_callers_state(
+    op: Op, args: Sequence[Any], kwargs: Mapping[str, Any], in_parts_under: TorchDispatchMode | None = None
+) -> Any:
+    """Run an operation from inside a mode, so that it computes what it would without one.
+
+    torch switches off autocast and lazy conjugation inside a mode, which changes what an operation's own inner calls
+    compute. They are switched on again here. With `in_parts_under`, that mode sees the parts of a composite.
+    """
+    reopened = _keys_to_reopen(op, in_parts_under is not None, torch.is_inference_mode_enabled())
+    included, excluded = _C._dispatch_tls_local_include_set(), _C._dispatch_tls_local_exclude_set()
+    with _C._RestorePythonTLSSnapshot():
+        excluded -= reopened - _C._dispatch_tls_local_exclude_set()
+        with _C._ForceDispatchKeyGuard(included, excluded):
+            if in_parts_under is None:
+                return op._op(*args, **kwargs)
+            _C._push_on_torch_dispatch_stack(in_parts_under)
+            try:
+                # op.decompose would prefer torch.compile's Python versions, which round differently.
+                return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
+            finally:
+                _C._pop_torch_dispatch_stack(None)
+
+
+@cache
+def _keys_to_reopen(op: Op, in_parts: bool, inference: bool) -> Any:
+    keys = [_Key.PythonTLSSnapshot, _Key.Conjugate, _Key.Negative, _Key.ZeroTensor]
+    # With autograd on, this operation may be a part of one that autocast has already dealt with.
+    once = [*_AUTOCAST_KEYS] if in_parts or inference or op.namespace != "aten" else []
+    once += [_Key.AutocastCPU] if op_name(op) in _INNER_MATMULS else []
+    once += [_Key.ADInplaceOrView] if in_parts else []
+    return reduce(or_, map(_C.DispatchKeySet, keys + [key for key in once if not _has_kernel(op, key)]))
+
+
+def autocasting(device: str) -> bool:
+    """Whether the code that called the current operation has autocast on."""
+    with _C._RestorePythonTLSSnapshot():
+        return torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)
 
 
 def in_backward() -> bool:
-    return torch._C._current_graph_task_id() != -1
+    return bool(_C._current_graph_task_id() != -1)
+
+
+def node_number(node: Any) -> int:
+    return int(node._sequence_nr())
+
+
+def running_node() -> tuple[int, str] | None:
+    """The number and the name of the autograd node that backward is in."""
+    node = _C._current_autograd_node()
+    return None if node is None else (node._sequence_nr(), node.name().rpartition("::")[2])
+
+
+def is_fake(tensor: torch.Tensor) -> bool:
+    return isinstance(tensor, FakeTensor)
+
+
+def is_wrapper(tensor: torch.Tensor) -> bool:
+    """Whether it is a subclass, such as DTensor, whose operations run on other tensors."""
+    return type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ and not is_fake(tensor)
+
+
+def has_storage(tensor: torch.Tensor) -> bool:
+    """False for sparse and oneDNN tensors, and for those inside vmap."""
+    return _C._has_storage(tensor) and not tensor._is_zerotensor()
+
+
+def has_plain_storage(tensor: torch.Tensor) -> bool:
+    """Whether the tensor's own storage holds its values."""
+    return not is_wrapper(tensor) and not is_fake(tensor) and has_storage(tensor)
+
+
+def wrapped_tensors(wrapper: Any) -> list[torch.Tensor]:
+    names = wrapper.__tensor_flatten__()[0] if hasattr(wrapper, "__tensor_flatten__") else vars(wrapper)
+    return [inner for name in names if isinstance(inner := getattr(wrapper, name), torch.Tensor)]
+
+
+def sparse_parts(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """The values, then the indices. Empty for a tensor that is not sparse."""
+    with torch.no_grad():
+        return [getattr(tensor, part)() for part in _SPARSE_PARTS.get(tensor.layout, ())]
 
 
 def stored_elements(sparse: torch.Tensor) -> int:
     return sparse._nnz()
 
 
-def has_plain_storage(tensor: torch.Tensor) -> bool:
-    """False for wrappers such as DTensor, fake tensors and those inside vmap."""
-    wraps = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    return not wraps and torch._C._has_storage(tensor) and not tensor._is_zerotensor()
-
-
 def unwatched() -> AbstractContextManager[object]:
     """Inside, no torch function mode or subclass hook sees our own looking."""
-    return torch._C.DisableTorchFunction()  # type: ignore[no-any-return,unused-ignore]
+    return _C.DisableTorchFunction()  # type: ignore[no-any-return]
+
+
+@contextmanager
+def hidden_from_fast_paths(mode: TorchFunctionMode) -> Iterator[None]:
+    """nn.MultiheadAttention and nn.TransformerEncoder avoid their fused kernels under a function mode.
+
+    That changes their last bits, and what they give for padding. Their check is made to overlook `mode`.
+    """
+    original = torch.overrides.has_torch_function
+
+    def has_torch_function(tensors: Any) -> bool:
+        if torch.compiler.is_dynamo_compiling() or torch.overrides._get_current_function_mode() is not mode:  # type: ignore[no-untyped-call]
+            return original(tensors)
+        with torch.overrides._pop_mode_temporarily():
+            return original(tensors)
+
+    never_compile(has_torch_function)
+    torch.overrides.has_torch_function = has_torch_function  # type: ignore[assignment]
+    try:
+        yield
+    finally:
+        torch.overrides.has_torch_function = original
 
 
 def module_members(module: torch.nn.Module) -> dict[str, object]:

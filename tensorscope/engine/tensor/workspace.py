@@ -12,19 +12,21 @@ from types import ModuleType
 import numpy as np
 import torch
 
+from tensorscope.core.kinds import Effect
 from tensorscope.core.steps.script import PRELUDE, SEED
 from tensorscope.core.steps.statements import UNPARSABLE
 from tensorscope.engine.arrays import Array
+from tensorscope.engine.observe.torch_private import nodes_made
 from tensorscope.engine.tensor.inspect.completion import spelling_advice
 from tensorscope.engine.tensor.preview.evaluator import Evaluator, NotPure, TooLarge, is_pure, looks_pure
+from tensorscope.engine.tensor.preview.limits import SmallAndReadOnly
 from tensorscope.engine.tensor.run import numpy_steps
-from tensorscope.engine.tensor.run.capture import GlobalState
 from tensorscope.engine.tensor.run.changes import Before, Changes
-from tensorscope.engine.tensor.run.recorder import Guard
 from tensorscope.engine.tensor.run.statement import Statement, syntax_error
-from tensorscope.engine.tensor.run.statement_run import StatementRun, StepRecord, leading_tensor
+from tensorscope.engine.tensor.run.statement_run import PREVIEW_FILE, StatementRun, StepRecord, leading_tensor
 from tensorscope.engine.tensor.run.summary import summarize_step
-from tensorscope.engine.tensor.run.write_guard import CallersTensors, SmallAndReadOnly, read_only_arrays
+from tensorscope.engine.tensor.run.write_guard import CallersTensors, read_only_arrays
+from tensorscope.engine.tensor.state.global_state import GlobalState
 from tensorscope.engine.tensor.state.snapshot import examine
 from tensorscope.engine.tensor.state.storage import BEFORE_ANY_STEP, SMALL, StepStorages
 from tensorscope.engine.tensor.state.variables import Variable, Variables
@@ -41,6 +43,7 @@ class Workspace:
         self._live = live
         self._writes_allowed = False
         self._start = GlobalState()
+        self._first_own_node = nodes_made()
         self._clear()
 
     def _clear(self) -> None:
@@ -100,7 +103,7 @@ class Workspace:
             self._ways_back[number] = lambda: None
             return Step(
                 code,
-                "error",
+                Effect.ERROR,
                 error=replace(syntax_error(error, code), explanation=spelling_advice(code, self.variables)),
             )
         self.records[number] = record = self._run(statement, number)
@@ -114,7 +117,7 @@ class Workspace:
 
     def preview(self, code: str) -> Step | None:
         try:
-            statement = Statement(code, "<preview>")
+            statement = Statement(code, PREVIEW_FILE)
         except UNPARSABLE:
             return None
         if not looks_pure(statement):
@@ -123,16 +126,16 @@ class Workspace:
         guard = SmallAndReadOnly(self.storages, number)
         run = StatementRun(statement, number, self.names, self.variables, self.storages, guard)
         try:
-            run.run(lambda: Evaluator(self.names).evaluate(statement.value), passes=(NotPure,))
+            run.execute(lambda: Evaluator(self.names).evaluate(statement.value), passes=(NotPure,))
         except TooLarge:
-            return Step(code, "none", output="too large to preview; enter runs it")
+            return Step(code, Effect.NONE, output="too large to preview; enter runs it")
         except NotPure:
             return None
         finally:
             torch.set_rng_state(random_state)
         result = leading_tensor(run.value)
         if result is None:
-            return run.record("none", None, None).step
+            return run.record(Effect.NONE, None, None).step
         snapshot = run.examine_result(result)
         if snapshot.storage and not snapshot.storage.label:
             snapshot.storage.label, snapshot.storage.first_hue = "new", 3 * self.storages.labelled
@@ -140,8 +143,12 @@ class Workspace:
         return self.previewed.step
 
     def _run(self, statement: Statement, number: int) -> StepRecord:
-        guard = Guard() if self._live is None else CallersTensors(self.storages, self.variables, self._writes_allowed)
-        run = StatementRun(statement, number, self.names, self.variables, self.storages, guard)
+        guards = (
+            []
+            if self._live is None
+            else [CallersTensors(self.storages, self.variables, self._writes_allowed, self._first_own_node)]
+        )
+        run = StatementRun(statement, number, self.names, self.variables, self.storages, *guards)
         recorder = run.recorder
         # A pure statement touches only its own names, which keeps a step cheap among thousands of variables.
         pure = is_pure(statement, self.names)
@@ -150,7 +157,7 @@ class Workspace:
         before = Before(run.given, compared=[]) if pure else Before(self.variables, [run.given, self.variables])
 
         with self._as_main():
-            run.run(lambda: statement.execute(self.names))
+            run.execute(lambda: statement.execute(self.names))
         if leading_tensor(run.value) is not None:
             self.names[LAST_RESULT] = run.value
         elif isinstance(statement.node, ast.Delete):
@@ -158,13 +165,15 @@ class Workspace:
         self.variables.refresh(lambda value: recorder.recall(value, number), roots if pure else None)
 
         arrays = [recorder.recall(part) for _, part in numpy_steps.arrays_written(statement, self.names)]
-        self.changes[number] = changes = before.compare(self.variables, [*recorder.writes.values(), *arrays])
+        self.changes[number] = changes = before.compare(
+            self.variables, [*recorder.writes.values(), *arrays], recorder.changed_tensors
+        )
         for storage in changes.masks:
             storage.last_written = number
         record = summarize_step(run, changes, self.names, self.variables)
         if way_back and not (recorder.used_random or changes.variables):
             self._ways_back[number] = way_back
-        if isinstance(guard, CallersTensors):
+        for guard in guards:
             lent_changed = any(old.base and old.base.created_in_step == BEFORE_ANY_STEP for old in changes.variables)
             record.step = replace(record.step, touched_caller=guard.touched or lent_changed)
         return record

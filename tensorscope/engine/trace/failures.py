@@ -5,44 +5,54 @@ from typing import Any
 
 import torch
 
-from tensorscope.engine.diagnose import Call, diagnose
+from tensorscope.core.kinds import WarningKind
+from tensorscope.engine.diagnose import copying_fix, diagnose, sizes_asked_for
+from tensorscope.engine.observe.events import OpEvent
 from tensorscope.engine.observe.sites import Line
+from tensorscope.engine.observe.subscriber import Call, Subscriber
 from tensorscope.protocol.trace import LineWarning
 
 _LONGEST_CHAIN = 20
 
 
 @dataclass(frozen=True, slots=True)
-class FailedOperation:
+class _FailedOperation:
     """Holds neither the exception nor the arguments, since both keep tensors alive."""
 
     line: Line
-    identity: tuple[int, str]
+    error_identity: tuple[int, str]
     call: Call
 
-    @classmethod
-    def of(cls, error: Exception, line: Line, op: str, args: Any) -> "FailedOperation":
-        return cls(line, (id(error), str(error)), Call(op, _without_elements(args)))
+
+class LastFailure(Subscriber):
+    def __init__(self) -> None:
+        self._last: _FailedOperation | None = None
+
+    def failed(self, event: OpEvent, error: Exception) -> None:
+        call = Call(event.info.name, _without_elements(event.args), {})
+        self._last = _FailedOperation(event.site.line, (id(error), str(error)), call)
 
     def explain(self, ending: BaseException | None) -> list[LineWarning]:
+        """A warning, if the last failure is `ending` or one of its causes."""
         for _ in range(_LONGEST_CHAIN):
-            if ending is None:
+            if ending is None or self._last is None:
                 break
-            if id(ending) == self.identity[0] and str(ending) == self.identity[1]:
-                return self._warnings(ending)
+            if id(ending) == self._last.error_identity[0] and str(ending) == self._last.error_identity[1]:
+                return _warnings(self._last.line, self._last.call, ending)
             ending = ending.__cause__ or ending.__context__
         return []
 
-    def _warnings(self, error: BaseException) -> list[LineWarning]:
-        found = diagnose(error, self.call)
-        if not found.explanation:
-            return []
-        message, kind = found.explanation, "failed-view" if "view" in self.call.name else "failed-op"
-        if found.blocking_dims:
-            tensor = self.call.args[0]
-            message = f"The tensor has shape {tuple(tensor.shape)} and strides {tensor.stride()}. {message}"
-            message += f" To copy instead, write {found.fixes[0].code}."
-        return [LineWarning(self.line.file, self.line.number, self.line.code, kind, message)]
+
+def _warnings(line: Line, call: Call, error: BaseException) -> list[LineWarning]:
+    found = diagnose(error, call)
+    if not found.explanation:
+        return []
+    message, kind = found.explanation, WarningKind.FAILED_VIEW if "view" in call.name else WarningKind.FAILED_OP
+    if found.blocking_dims:
+        tensor = call.args[0]
+        message = f"The tensor has shape {tuple(tensor.shape)} and strides {tensor.stride()}. {message}"
+        message += f" {copying_fix(error, sizes_asked_for(call))}"
+    return [LineWarning(line.file, line.number, line.code, kind, message)]
 
 
 def _without_elements(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Run a script or a module in this process as `python` would, with a recorder on from the moment torch loads.
+"""Run a script or a module in this process as `python` would, with a tracer on from the moment torch loads.
 
 This module must not import torch: scripts set variables such as OMP_NUM_THREADS before they do.
 """
@@ -33,7 +33,7 @@ def trace_script(target: str, arguments: Sequence[str], as_module: bool) -> tupl
         raise InputError(f"{target} runs the script in another process; {_LAUNCHERS[target]}")
     main = _prepare_module(target) if as_module else _prepare_script(target)
     sys.argv = [target, *arguments]
-    recorders: list[Tracer] = []
+    tracers: list[Tracer] = []
     failure: BaseException | None = None
     with ExitStack() as stack:
 
@@ -41,7 +41,8 @@ def trace_script(target: str, arguments: Sequence[str], as_module: bool) -> tupl
             from tensorscope.engine.trace.tracer import Tracer
 
             if threading.current_thread() is threading.main_thread():
-                recorders.append(stack.enter_context(Tracer()))
+                tracers.append(Tracer())
+                stack.enter_context(tracers[0].observer)
 
         _after_import("torch", record)
         try:
@@ -50,7 +51,7 @@ def trace_script(target: str, arguments: Sequence[str], as_module: bool) -> tupl
             failure = error
     if isinstance(failure, ImportError) and failure.__traceback__ and _raised_by_runpy(failure.__traceback__):
         raise InputError(f"cannot run {target}: {failure}")
-    return _exit_code(failure), recorders[0].findings(failure) if recorders else Findings(notes=(_UNSEEN,))
+    return _exit_code(failure), tracers[0].findings(failure) if tracers else Findings(notes=(_UNSEEN,))
 
 
 def _search_first(folder: str | Path) -> None:

@@ -3,14 +3,15 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from tensorscope.engine.observe.sites import Blame, Line
-from tensorscope.engine.trace.causes import Copy, explain
+from tensorscope.core.kinds import WarningKind
+from tensorscope.engine.observe.sites import Line, Site
+from tensorscope.engine.trace.causes import CopyFacts, explain
 from tensorscope.protocol.trace import CopyPart, LineCopies, LineWarning
 
 
 @dataclass(slots=True)
 class _Total:
-    largest: Copy
+    largest: CopyFacts
     count: int = 0
     nbytes: int = 0
 
@@ -23,17 +24,17 @@ class _Total:
 class LineTotals:
     def __init__(self) -> None:
         self._totals: dict[tuple[Line, bool], dict[object, _Total]] = defaultdict(dict)
-        self._warned: Counter[tuple[Line, str, str]] = Counter()
+        self._warned: Counter[tuple[Line, WarningKind, str]] = Counter()
 
-    def add(self, blame: Blame, copy: Copy) -> None:
+    def add(self, site: Site, copy: CopyFacts) -> None:
         kind = copy.op, copy.call, copy.dtypes, copy.devices, copy.parameter and copy.autocast
-        total = self._totals[blame.line, blame.backward].setdefault(kind, _Total(copy))
+        total = self._totals[site.line, site.backward].setdefault(kind, _Total(copy))
         total.count += 1
         total.nbytes += copy.nbytes
         if copy.nbytes > total.largest.nbytes:
             total.largest = copy
 
-    def warn(self, line: Line, kind: str, message: str) -> None:
+    def warn(self, line: Line, kind: WarningKind, message: str) -> None:
         self._warned[line, kind, message] += 1
 
     def copies(self) -> tuple[LineCopies, ...]:

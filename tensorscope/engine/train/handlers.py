@@ -13,8 +13,9 @@ from tensorscope.core.errors import InputError, UserCodeError
 from tensorscope.core.text.units import size
 from tensorscope.core.train.job import Job, OwnModel
 from tensorscope.engine.devices import Device, pick_device, using
+from tensorscope.engine.observe.fake import fake_mode
+from tensorscope.engine.observe.torch_private import load_compiler
 from tensorscope.engine.router import Context, Handlers
-from tensorscope.engine.train import internals
 from tensorscope.engine.train.source import loaded
 from tensorscope.engine.train.task import Task, built_in
 from tensorscope.engine.train.trainer import Trainer
@@ -32,7 +33,7 @@ def train(request: Train, context: Context) -> TrainReport:
     device = pick_device(job.device)
     if job.fake:
         device = Device()
-    internals.load_compiler()
+    load_compiler()
     # From here on an interrupt is safe, and the pane may send one.
     context.progress(TrainReport())
     advice = f"{request.how_to_fake} to count it on fake tensors, which take no memory."
@@ -51,7 +52,7 @@ def _run(job: Job, device: Device, progress: OnProgress) -> TrainReport:
 @contextmanager
 def _task(job: Job, device: Device) -> Iterator[Task]:
     torch.manual_seed(job.seed)
-    tensors = internals.fake_mode() if job.fake else nullcontext()
+    tensors = fake_mode() if job.fake else nullcontext()
     if isinstance(job.model, OwnModel):
         with loaded(job.model, job.seed) as factory, tensors:
             yield own_task(job, factory, device.torch)

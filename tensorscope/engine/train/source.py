@@ -15,11 +15,11 @@ import torch
 from torch import nn
 
 from tensorscope.core.errors import InputError, TensorscopeError, UserCodeError
-from tensorscope.core.text.files import read_text
+from tensorscope.core.text.files import read_source
 from tensorscope.core.text.names import advice, clip
 from tensorscope.core.train.job import OwnModel
 from tensorscope.engine.devices import is_out_of_memory
-from tensorscope.engine.train import internals
+from tensorscope.engine.observe.fake import needs_values
 
 Factory = Callable[..., object]
 _MODULE_NAME = "tensorscope_model"
@@ -30,7 +30,7 @@ _OURS = str(Path(__file__).parents[2])
 def loaded(model: OwnModel, seed: int) -> Iterator[Factory]:
     """Run the file afresh. Whatever fails inside the block is reported at the user's own line."""
     path = Path(model.path).resolve()
-    source, known, argv, search_path = read_text(path), set(sys.modules), sys.argv, sys.path[:]
+    source, known, argv, search_path = read_source(path), set(sys.modules), sys.argv, sys.path[:]
     linecache.cache[str(path)] = (len(source), None, source.splitlines(keepends=True), str(path))
     sys.modules[_MODULE_NAME] = module = ModuleType(_MODULE_NAME)
     module.__file__, sys.argv = str(path), [model.path]
@@ -72,7 +72,7 @@ def _at_their_line(error: BaseException, path: Path, function: object) -> str:
     if isinstance(error, SyntaxError) and error.filename:
         return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}\n    {(error.text or '').strip()}"
     cause = clip(f"{type(error).__name__}: {error}".strip().split("\n")[0], 400)
-    if internals.needs_values(error):
+    if needs_values(error):
         cause = "this needs a tensor's values, and fake tensors have none; run it without --fake"
     frames = list(traceback.walk_tb(error.__traceback__))
     places = [(frame.f_code.co_filename, line) for frame, line in frames if _is_theirs(frame.f_code.co_filename, path)]

@@ -42,7 +42,8 @@ class Trainer:
             for parameter in self._updater.parameters:
                 parameter.grad = torch.empty_like(parameter)
             self._updater.update()
-        return replace(self._report, measured=self._metered()[0])
+        measured, _ = self._metered()
+        return replace(self._report, measured=measured)
 
     def train(self, progress: Callable[[TrainReport], None]) -> TrainReport:
         with self._watching_scales() as first:
@@ -93,8 +94,9 @@ class Trainer:
         batch = self._task.draw()
         self._updater.clear()
         meter = Meter(self._task.module, self._updater, tensors_within(batch))
-        with meter:
+        with meter.watching():
             loss = self._step(batch, meter)
+        self._report = replace(self._report, notes=(*self._report.notes, *meter.bugs))
         return meter.measurement(), loss
 
     @contextmanager

@@ -41,7 +41,7 @@ def report(run: BenchRun, against: Gpu, width: int) -> Group:
     for shape, rows in groupby(run.rows, key=lambda row: row.case.shape):
         parts.append(dotted([Text(str(shape), STRONG), units.flops(shape.flops), shape.label]))
         parts += map(table.line, rows)
-    if any(isinstance(row, Skipped) and "time limit" in row.reason for row in run.rows):
+    if any(isinstance(row, Skipped) and row.out_of_time for row in run.rows):
         parts.append(Text("A longer time limit (--seconds) leaves room for the slow rows.", MUTED))
     if best := run.fastest:
         parts += [Text(), plain(f"Fastest: {row_title(best.case)}", STRONG)]

@@ -7,6 +7,7 @@ from tensorscope.core.budget.plan import TrainingPlan
 from tensorscope.core.budget.recipe import OPTIMIZER_STATES, Recipe
 from tensorscope.core.budget.run_cost import Budget
 from tensorscope.core.budget.stages import blocks_of
+from tensorscope.core.kinds import MemoryKind
 from tensorscope.core.text.units import binary_size, count, figures, percent, size
 from tensorscope.render.budget.parts import held_bar, part_label, ruler
 from tensorscope.render.sheet import SheetEntry, answer, fit, line, paragraph
@@ -73,7 +74,11 @@ def _state(budget: Budget, width: int) -> list[SheetEntry]:
         held, most = size(getattr(memory.at_peak, part)), size(getattr(memory, part))
         working = f"{count(plan.parameters)} × {each} B{why}" + (f" ÷ {gpus:,} GPUs" if gpus > 1 else "")
         return answer(
-            0, part_label(part), held, working if held == most else f"at the peak, of {most} = {working}", width
+            0,
+            part_label(MemoryKind(part)),
+            held,
+            working if held == most else f"at the peak, of {most} = {working}",
+            width,
         )
 
     return [
@@ -85,7 +90,7 @@ def _state(budget: Budget, width: int) -> list[SheetEntry]:
 
 def _activations(budget: Budget, width: int) -> tuple[list[SheetEntry], list[SheetEntry]]:
     """The remaining rows of the peak, and what may be said after them."""
-    plan, memory, label = budget.plan, budget.memory, part_label("activations")
+    plan, memory, label = budget.plan, budget.memory, part_label(MemoryKind.ACTIVATIONS)
     if plan.model is None or memory.activations is None:
         return [answer(0, label, "left out", "they need a preset or a config.json", width)], []
     tokens = plan.recipe.tokens
@@ -98,10 +103,18 @@ def _activations(budget: Budget, width: int) -> tuple[list[SheetEntry], list[She
     held, kept = size(memory.at_peak.activations), size(memory.activations)
     rows = [
         answer(0, label, held, working if held == kept else f"at the peak; forward keeps {kept}", width),
-        answer(0, part_label("scratch"), size(memory.at_peak.scratch), "short-lived tensors at the peak", width),
+        answer(
+            0, part_label(MemoryKind.SCRATCH), size(memory.at_peak.scratch), "short-lived tensors at the peak", width
+        ),
     ]
     return rows, [
-        answer(6, "= peak", size(memory.peak), f"the most that is held at once, during {memory.peak_during}", width),
+        answer(
+            6,
+            "= peak",
+            size(memory.peak),
+            f"the most that is held at once, during {memory.peak_during.in_words}",
+            width,
+        ),
         *[answer(6, "forward keeps", kept, working, width)] * (held != kept),
         answer(8, "", "", "forward keeps batch × seq × (layers × what one keeps + the head and the loss)", width),
     ]

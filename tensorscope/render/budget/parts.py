@@ -3,9 +3,10 @@
 from rich.text import Text
 
 from tensorscope.core.budget.costs import Held
+from tensorscope.core.kinds import MemoryKind
 from tensorscope.render.styles import MUTED, SERIES
 
-PARTS = ("parameters", "optimizer", "gradients", "activations", "scratch")
+PARTS = tuple(MemoryKind)
 """In the order of `Held.parts`."""
 _FILLS = "█▓▒▚╬"
 
@@ -14,7 +15,7 @@ def fill(part: int, width: int = 1) -> Text:
     return Text.assemble((_FILLS[part] * width, SERIES[part]))
 
 
-def part_label(part: str) -> Text:
+def part_label(part: MemoryKind) -> Text:
     return fill(PARTS.index(part)) + f" {part}"
 
 

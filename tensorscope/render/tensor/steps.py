@@ -5,23 +5,24 @@ from pathlib import PurePath
 
 from rich.text import Text
 
+from tensorscope.core.kinds import Effect
 from tensorscope.core.steps.script import opened_path
 from tensorscope.core.text import units
 from tensorscope.core.text.names import clip
-from tensorscope.protocol.tensor import Effect, Fix, Stage, Step, StepError, TensorFacts
+from tensorscope.protocol.tensor import Fix, Stage, Step, StepError, TensorFacts
 from tensorscope.render.code import code_line
 from tensorscope.render.styles import ACCENT, BAD, CAUTION, GOOD, KEY, MUTED, STRONG
 from tensorscope.render.text import dotted, plain, printable, spread, wrapped
 
 INDENT = 5
 _EFFECT_STYLES: dict[Effect, str] = {
-    "same": GOOD,
-    "view": GOOD,
-    "copy": f"{STRONG} {CAUTION}",
-    "new": ACCENT,
-    "in-place": "magenta",
-    "error": f"{STRONG} {BAD}",
-    "none": MUTED,
+    Effect.SAME: GOOD,
+    Effect.VIEW: GOOD,
+    Effect.COPY: f"{STRONG} {CAUTION}",
+    Effect.NEW: ACCENT,
+    Effect.IN_PLACE: "magenta",
+    Effect.ERROR: f"{STRONG} {BAD}",
+    Effect.NONE: MUTED,
 }
 _BRIEF_OUTPUT_LINES = 3
 _LONGEST_MESSAGE = 2000
@@ -29,9 +30,11 @@ _LONGEST_MESSAGE = 2000
 
 def _effect(effect: Effect | None, nbytes: int) -> Text:
     """Two aligned columns. A copy is in capitals, so that it stands out without colour."""
-    word = "" if effect in (None, "none") else "COPY" if effect == "copy" else str(effect)
-    cost = units.size(nbytes) if nbytes else "free" if effect in ("same", "view") else ""
-    return Text.assemble((word.ljust(8), _EFFECT_STYLES[effect or "none"]), (cost.rjust(8), "" if nbytes else MUTED))
+    word = "" if effect in (None, Effect.NONE) else "COPY" if effect is Effect.COPY else str(effect)
+    cost = units.size(nbytes) if nbytes else "free" if effect in (Effect.SAME, Effect.VIEW) else ""
+    return Text.assemble(
+        (word.ljust(8), _EFFECT_STYLES[effect or Effect.NONE]), (cost.rjust(8), "" if nbytes else MUTED)
+    )
 
 
 def headline(code: str, number: int, right: Text, width: int, selected: bool = False) -> Text:
@@ -43,7 +46,7 @@ def headline(code: str, number: int, right: Text, width: int, selected: bool = F
 
 
 def step_line(step: Step, number: int, width: int, selected: bool = False) -> Text:
-    effect = "new" if step.effect == "none" and step.allocated else step.effect
+    effect = Effect.NEW if step.effect is Effect.NONE and step.allocated else step.effect
     return headline(step.code, number, _effect(effect, 0 if step.error else step.allocated), width, selected)
 
 
@@ -55,7 +58,7 @@ def one_line(step: Step, number: int, width: int, selected: bool = False) -> Tex
 
 def brief(step: Step, number: int, width: int) -> list[Text]:
     """A step that is not selected."""
-    only_answers = step.output and step.effect == "none" and not step.warnings
+    only_answers = step.output and step.effect is Effect.NONE and not step.warnings
     if only_answers and "\n" not in step.output and len(step.output) + 2 <= width // 2:
         return [one_line(step, number, width)]
     output = step.output.split("\n") if step.output else []
@@ -77,10 +80,11 @@ def details(step: Step, width: int, terse: bool = False) -> list[Text]:
         paragraphs += [plain(why) for why in dict.fromkeys(stage.why for stage in step.stages) if why][:3]
     paragraphs += map(_fix, step.fixes)
     changed = [*step.changed, *step.nested_changed]
-    hidden = step.copied and step.effect not in ("copy", "error")
+    hidden = step.copied and step.effect not in (Effect.COPY, Effect.ERROR)
     totals = dotted(
         [
             units.flops(step.flops) if step.flops else "",
+            plain(f"no FLOP formula for {units.listing(step.uncounted)}" if step.uncounted else "", MUTED),
             Text(f"{units.size(step.copied)} copied on the way" if hidden else "", CAUTION),
             plain(f"changed {units.listing(changed, 6)}" if changed else "", "magenta"),
         ]
@@ -108,16 +112,18 @@ def code_lines(step: Step) -> list[Text]:
 def worth_opening(step: Step) -> bool:
     """Whether the stages have something to show: a copy, a product or axis names."""
     ops = [stage for stage in step.stages if stage.effect]
-    return not step.error and len(ops) > 1 and any(op.effect == "copy" or op.flops or op.tensor.axes for op in ops)
+    return not step.error and len(ops) > 1 and any(op.effect is Effect.COPY or op.flops or op.tensor.axes for op in ops)
 
 
 def chain(step: Step) -> list[Text]:
     """The stages on one line, when a copy is among several."""
     ops = [stage for stage in step.stages if stage.effect]
-    if step.error or len(ops) < 2 or not any(stage.effect == "copy" for stage in ops):
+    if step.error or len(ops) < 2 or not any(stage.effect is Effect.COPY for stage in ops):
         return []
     words = [
-        plain(f"{op.name} (COPY {units.size(op.nbytes)})", CAUTION) if op.effect == "copy" else plain(op.name, MUTED)
+        plain(f"{op.name} (COPY {units.size(op.nbytes)})", CAUTION)
+        if op.effect is Effect.COPY
+        else plain(op.name, MUTED)
         for op in ops[:40]
     ]
     return [Text.assemble(" " * INDENT, Text(" → ", MUTED).join(words))]
@@ -168,11 +174,11 @@ def preview_line(step: Step) -> Text:
     if step.tensor is None:
         return plain(step.output.split("\n")[0], MUTED)
     words = {
-        "same": "the same tensor",
-        "view": "a free view",
-        "copy": f"would copy {units.size(step.copied)}",
+        Effect.SAME: "the same tensor",
+        Effect.VIEW: "a free view",
+        Effect.COPY: f"would copy {units.size(step.copied)}",
     }.get(step.effect, f"would make {units.size(step.allocated)}")
-    hidden = f"{units.size(step.copied)} copied on the way" if step.copied and step.effect != "copy" else ""
+    hidden = f"{units.size(step.copied)} copied on the way" if step.copied and step.effect is not Effect.COPY else ""
     outcome = Text.assemble((words, _EFFECT_STYLES[step.effect]), (" → ", MUTED), _shape_and_stride(step.tensor))
     return dotted([outcome, units.flops(step.flops) if step.flops else "", Text(hidden, CAUTION)])
 

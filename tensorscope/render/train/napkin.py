@@ -42,7 +42,7 @@ def memory_terms(run: TrainRun, memory: StepMemory) -> list[Term]:
         ("other state", state - each * run.parameters, "frozen or unused weights, or another dtype"),
         ("gradients", held.gradients - memory.gradients, "not made yet at the peak"),
         ("activations", held.activations, kept),
-        ("scratch", held.scratch, f"short-lived tensors during {memory.peak_during}"),
+        ("scratch", held.scratch, f"short-lived tensors during {memory.peak_during.in_words}"),
     ]
 
 

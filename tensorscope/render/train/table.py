@@ -5,6 +5,7 @@ import math
 from rich.text import Text
 
 from tensorscope.core.budget.models import Transformer
+from tensorscope.core.kinds import MemoryKind
 from tensorscope.core.text import units
 from tensorscope.core.text.units import figures, percent, size
 from tensorscope.render.budget.parts import part_label
@@ -81,14 +82,14 @@ def _memory(run: TrainRun, earlier: TrainRun | None) -> list[SheetEntry]:
         if known is None:
             note = ""
         elif part == "peak":
-            note = f"during {known.peak_during}"
+            note = f"during {known.peak_during.in_words}"
             if earlier and earlier.report.measured and earlier.report.measured.memory.peak != known.peak:
                 note = f"was {size(earlier.report.measured.memory.peak)}"
         elif part == "activations":
             note = f"{size(getattr(known, part) / max(1, run.tokens))} a {run.unit[:-1]}"
         else:
             note = f"{figures(getattr(known, part) / max(1, run.parameters))} B a parameter"
-        label = part if part == "peak" else part_label(part)
+        label = part if part == "peak" else part_label(MemoryKind(part))
         expected, found = ("–" if amount is None else size(amount) for amount in (predicted, measured))
         row = _row(run, label, expected, found, _agreement(predicted, measured), note)
         entries.append(SheetEntry({"peak": 1, "activations": 2}.get(part, 4), [row]))

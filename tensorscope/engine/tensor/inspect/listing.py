@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
+from tensorscope.core.kinds import Effect
 from tensorscope.engine.tensor.run.changes import Changes
 from tensorscope.engine.tensor.state import origins
 from tensorscope.engine.tensor.state.snapshot import TensorSnapshot
@@ -81,7 +82,7 @@ def in_full(workspace: Workspace, number: int, step: Step) -> Step:
         return step
     others = [v for v in workspace.variables.sharing(result, but=step.name) if result.overlaps(v.snapshot)]
     followed = None
-    if step.effect == "copy" and result.layout and result.layout.numel <= origins.MOST_FOLLOWED:
+    if step.effect is Effect.COPY and result.layout and result.layout.numel <= origins.MOST_FOLLOWED:
         followed = origins.follow_back(result, result.all_slots())
     origin = tuple(followed[1].tolist()) if followed and (followed[1] >= 0).all() else None
     return replace(step, listing=_listing(result, others), origin=origin)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tensorscope.engine.tensor.inspect.colours import colours
 from tensorscope.engine.tensor.inspect.completion import free_name
 from tensorscope.engine.tensor.run.changes import Changes
 from tensorscope.engine.tensor.state import origins
@@ -36,7 +37,7 @@ def read(workspace: Workspace, ref: TensorRef, asked: tuple[int, ...]) -> dict[i
     values = iter(snapshot.decode(raw) if raw is not None else ())
     patterns = iter(raw if raw is not None else ())
     order = ">" if isinstance(snapshot.dtype, np.dtype) and not snapshot.dtype.isnative else "<"
-    hues, shades = storage.colours(snapshot.byte_offset + slots * snapshot.itemsize)
+    hues, shades = colours(storage, snapshot.byte_offset + slots * snapshot.itemsize)
     step = workspace.latest if ref.name is not None else ref.step
     written = workspace.changes.get(step or 0, Changes()).written(snapshot, slots)
     followed = origins.follow_back(snapshot, slots)

@@ -38,7 +38,7 @@ _PROPERTIES = set(
     """H T data device dtype grad imag is_leaf itemsize mH mT nbytes ndim real requires_grad shape size
     strides""".split()  # noqa: SIM905
 )
-_FUNCTIONS: tuple[object, ...] = (einops.rearrange, einops.reduce, einops.repeat, einops.einsum, len)
+_FUNCTIONS: tuple[object, ...] = (einops.rearrange, einops.reduce, einops.repeat, einops.einsum, einops.pack, len)
 _CALLS = _TORCH | _NUMPY | {"rearrange", "reduce", "len"}
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv,

@@ -2,18 +2,14 @@
 
 import io
 import os
-import random
 import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NoReturn
-
-import numpy as np
-import torch
 
 MOST_OUTPUT = 20_000
 _FILE_EVENTS = {
@@ -62,7 +58,7 @@ class CapturedEffects:
     touched_files: bool = False
 
 
-class _Sandbox:
+class _Capture:
     def __init__(self) -> None:
         self.output = _Output()
         self.spool = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115 - lives as long as the process
@@ -78,7 +74,7 @@ class _Sandbox:
             self.current.touched_files |= not frame.f_code.co_filename.startswith("<frozen")
 
 
-_the_sandbox = cache(_Sandbox)
+_the_capture = cache(_Capture)
 
 
 @contextmanager
@@ -92,55 +88,32 @@ def _swapped(owner: object, **replacements: object) -> Iterator[None]:
 
 
 @contextmanager
-def sandboxed() -> Iterator[CapturedEffects]:
-    box, effects = _the_sandbox(), CapturedEffects()
+def capturing() -> Iterator[CapturedEffects]:
+    """Output from Python and from C goes to a spool file, and is in the result once the block has ended."""
+    capture, effects = _the_capture(), CapturedEffects()
 
     def show_warning(message: object, category: type, *where: object) -> None:
-        box.output.write(f"{category.__name__}: {str(message).partition(' (Triggered internally')[0]}\n")
+        capture.output.write(f"{category.__name__}: {str(message).partition(' (Triggered internally')[0]}\n")
 
-    box.spool.seek(0)
-    box.spool.truncate()
-    box.output.room = MOST_OUTPUT + 1
+    capture.spool.seek(0)
+    capture.spool.truncate()
+    capture.output.room = MOST_OUTPUT + 1
     try:
         with ExitStack() as stack:
             for descriptor in (1, 2):
                 saved = os.dup(descriptor)
                 stack.callback(os.close, saved)
                 stack.callback(os.dup2, saved, descriptor)
-                os.dup2(box.spool.fileno(), descriptor)
-            streams = {"stdout": box.output, "stderr": box.output, "stdin": _NoInput()}
+                os.dup2(capture.spool.fileno(), descriptor)
+            streams = {"stdout": capture.output, "stderr": capture.output, "stdin": _NoInput()}
             stack.enter_context(_swapped(sys, breakpointhook=_no_debugger, **streams))
             stack.enter_context(_swapped(warnings, showwarning=show_warning))
-            box.current = effects
+            capture.current = effects
             yield effects
     finally:
-        box.current = None
-        box.spool.seek(0)
-        text = box.spool.read(4 * MOST_OUTPUT + 4).decode(errors="replace")
+        capture.current = None
+        capture.spool.seek(0)
+        text = capture.spool.read(4 * MOST_OUTPUT + 4).decode(errors="replace")
         # A progress bar writes over its own line.
         lines = [line.rstrip("\r").rpartition("\r")[2] for line in text[:MOST_OUTPUT].split("\n")]
         effects.output = "\n".join(lines).rstrip("\n") + ("\n… (cut)" if text[MOST_OUTPUT:] else "")
-
-
-class GlobalState:
-    """What a statement can change outside its variables, and a replay has to put back."""
-
-    def __init__(self) -> None:
-        self._python, self._numpy, self._torch = random.getstate(), np.random.get_state(), torch.get_rng_state()
-        self._cuda = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []  # type: ignore[no-untyped-call,unused-ignore]
-        self._grad, self._dtype = torch.is_grad_enabled(), torch.get_default_dtype()
-        self._device = torch.get_default_device()
-        self._folder = os.path.realpath(".")
-
-    def restore(self) -> None:
-        random.setstate(self._python)
-        np.random.set_state(self._numpy)
-        torch.set_rng_state(self._torch)
-        if self._cuda:
-            torch.cuda.set_rng_state_all(self._cuda)
-        torch.set_grad_enabled(self._grad)
-        torch.set_default_dtype(self._dtype)
-        if torch.get_default_device() != self._device:
-            torch.set_default_device(None if self._device.type == "cpu" else self._device)
-        with suppress(OSError):
-            os.chdir(self._folder)

@@ -3,7 +3,7 @@
 Version counters and the dispatcher both miss NumPy writes, so the bytes are compared wherever that is cheap.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -61,13 +61,19 @@ class Before:
                     self._bytes[storage] = copy
                     room -= copy.size
 
-    def compare(self, now: Variables, writes: Iterable[TensorSnapshot]) -> Changes:
+    def compare(self, now: Variables, writes: Iterable[TensorSnapshot], written_ids: Container[int]) -> Changes:
+        """`written_ids` decide for the tensors whose bytes cannot be compared, such as sparse ones."""
         changes = Changes(regions=list(writes))
         for storage, old in self._bytes.items():
             new = storage.copy_bytes()
             if new is not None and new.size == old.size and not np.array_equal(old, new):
                 changes.masks[storage] = (old != new).view(np.uint8)
-        changes.variables = [old for old in self._variables if self._differs(old, now.get(old.name), changes)]
+        changes.variables = [
+            old
+            for old in self._variables
+            if self._differs(old, now.get(old.name), changes)
+            or (old.snapshot.layout is None and old.identity in written_ids)
+        ]
         known = {(old.name, old.identity) for old in self._variables}
         changes.first_added = next((new.name for new in now if (new.name, new.identity) not in known), None)
         gone = (old for old in self._variables if (kept := now.get(old.name)) is None or kept.identity != old.identity)

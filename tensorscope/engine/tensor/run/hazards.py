@@ -2,46 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
+from tensorscope.core.kinds import WarningKind
 from tensorscope.core.text import units
 from tensorscope.engine.tensor.run.recorder import Operation
 from tensorscope.engine.tensor.state.snapshot import TensorSnapshot
-from tensorscope.engine.tensor.state.storage import StepStorage
 from tensorscope.engine.tensor.state.variables import Variable, Variables
 from tensorscope.protocol.tensor import Hazard
 
 _PINNED_BYTES = 100_000
 _PINNED_RATIO = 10
-_ONE_INDEX = "Index in one go, as in x[rows, 1] = …, or write through a view."
-
-
-def lost_write(how: str) -> Hazard:
-    return Hazard("lost-write", f"The write was lost: it went into a temporary copy made by {how}. {_ONE_INDEX}")
-
-
-def lost_writes(operations: Sequence[Operation], shown: StepStorage | None, variables: Variables) -> Iterator[Hazard]:
-    """A write into a copy that nothing reads or keeps. `shown` is only held as the last result."""
-    copies = {op.result.storage: op for op in operations if op.effect == "copy" and not op.asked_for}
-    unread: dict[StepStorage | None, Operation] = {}
-    for op in operations:
-        targets = {target.storage for target in op.targets}
-        if op.effect != "view":
-            for source in op.inputs:
-                unread.pop(source.storage, None)
-        unread |= {storage: copies[storage] for storage in targets if storage in copies}
-    for storage, copy in unread.items():
-        dropped = storage and (storage.owner() is None or (storage is shown and storage not in variables.groups))
-        copied = copy.inputs[0].storage
-        if (
-            dropped
-            and copied
-            and storage
-            and (copied.base.created_in_step != storage.created_in_step or copied in copies)
-        ):
-            yield lost_write(
-                {"index": "indexing with a mask or a list", "clone": "reshape or contiguous"}.get(
-                    copy.name, copy.name.strip("_")
-                )
-            )
 
 
 def overlapping_writes(operations: Sequence[Operation], changed: Sequence[Variable]) -> Iterator[Hazard]:
@@ -49,7 +18,7 @@ def overlapping_writes(operations: Sequence[Operation], changed: Sequence[Variab
     for op in operations:
         for target in op.targets:
             if message := _overlap(op, target, changed):
-                yield Hazard("overlapping-write", message)
+                yield Hazard(WarningKind.OVERLAPPING_WRITE, message)
                 return
 
 
@@ -80,7 +49,7 @@ def pinned_storages(bound: Sequence[Variable], dropped: Sequence[Variable], vari
         facts = view.snapshot.facts
         copy = "copy" if facts.numpy else "clone"
         yield Hazard(
-            "pinned-storage",
+            WarningKind.PINNED_STORAGE,
             f"{view.name} uses {units.size(facts.bytes_used)}, but keeps all {units.size(facts.storage_bytes)} of "
             f"{facts.storage} alive, and saving it may write all of that. {view.code}.{copy}() would let go.",
         )

@@ -7,18 +7,22 @@ from typing import Any
 
 import numpy as np
 
-from tensorscope.engine.tensor.preview.evaluator import Evaluator
-from tensorscope.engine.tensor.run import hazards
+from tensorscope.core.kinds import WarningKind
+from tensorscope.engine.observe.lost_writes import lost_write_message
+from tensorscope.engine.tensor.preview.evaluator import Evaluator, NotPure
 from tensorscope.engine.tensor.run.statement import Statement, called_name
 from tensorscope.engine.tensor.state import origins
 from tensorscope.engine.tensor.state.snapshot import TensorSnapshot
 from tensorscope.protocol.tensor import Hazard
 
 _MOVES = set(
-    """array as_tensor asarray ascontiguousarray asfortranarray astype broadcast_to clone concatenate copy deepcopy
-    diagonal expand_dims flatten flip hstack moveaxis numpy pad ravel rearrange repeat reshape roll rot90 squeeze stack
-    swapaxes take tensor tile transpose view vstack""".split()  # noqa: SIM905
+    """array as_tensor asarray ascontiguousarray asfortranarray astype block broadcast_to clone column_stack
+    concat concatenate copy deepcopy delete diagonal dstack expand_dims flatten flip fliplr flipud hstack moveaxis numpy
+    pack pad ravel rearrange repeat reshape resize roll rot90 squeeze stack swapaxes take take_along_axis tensor tile
+    transpose unpack view vstack""".split()  # noqa: SIM905
 )
+# The expression cannot be evaluated a second time, or not on other values.
+_NOT_REPEATABLE = (NotPure, LookupError, TypeError, ValueError, RuntimeError, AttributeError)
 _MODULES = ("np", "numpy", "torch", "einops", "copy")
 
 
@@ -48,7 +52,7 @@ def note_copy(
     if not leaves or result.storage is None or any(leaf.id not in sources for leaf in leaves):
         return
     moved = [sources[leaf.id] for leaf in leaves]
-    result.storage.copied_by(origins.unknown(moved, result))
+    result.storage.origin = origins.unknown(moved, result)
     if not origins.followable([*moved, result]) or not all(source.bare_facts.numpy for source in moved):
         return
     stand_ins: dict[str, object] = {}
@@ -63,11 +67,12 @@ def note_copy(
         if isinstance(call, ast.Call) and called_name(call) == "astype":
             call.args, call.keywords = [ast.Constant("int64")], []
     try:
-        numbers = np.asarray(Evaluator({**names, **stand_ins}).evaluate(value))
-        if numbers.dtype == np.int64 and numbers.shape == result.bare_facts.shape:
-            result.storage.copied_by(origins.from_numbers(moved, result, numbers))
-    except Exception:
+        numbers = Evaluator({**names, **stand_ins}).evaluate(value)
+    except _NOT_REPEATABLE:
         return  # It stays a copy whose elements cannot be followed.
+    numbers = numbers[0] if isinstance(numbers, tuple | list) else numbers
+    if isinstance(numbers, np.ndarray) and numbers.dtype == np.int64 and numbers.shape == result.bare_facts.shape:
+        result.storage.origin = origins.from_numbers(moved, result, numbers)
 
 
 def arrays_written(statement: Statement, names: Mapping[str, Any]) -> Iterator[tuple[Any, Any]]:
@@ -78,7 +83,7 @@ def arrays_written(statement: Statement, names: Mapping[str, Any]) -> Iterator[t
             case [ast.Name(name)] if isinstance(names.get(name), np.ndarray):
                 try:
                     part = Evaluator(names).evaluate(target)
-                except Exception:
+                except _NOT_REPEATABLE:
                     continue
                 if isinstance(part, np.ndarray):
                     yield names[name], part
@@ -87,4 +92,4 @@ def arrays_written(statement: Statement, names: Mapping[str, Any]) -> Iterator[t
 def lost_writes(statement: Statement, names: Mapping[str, Any]) -> Iterator[Hazard]:
     for whole, part in arrays_written(statement, names):
         if part.size and not np.may_share_memory(whole, part):
-            yield hazards.lost_write("NumPy")
+            yield Hazard(WarningKind.LOST_WRITE, lost_write_message("NumPy"))

@@ -1,85 +1,82 @@
-"""Watch the operations that torch really runs during one step."""
+"""Record the operations that torch really runs during one step."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import cast
 
 import torch
-from torch.overrides import TorchFunctionMode
 
+from tensorscope.core.kinds import Effect
 from tensorscope.engine.arrays import Array
-from tensorscope.engine.aten import OpFacts, facts, tensors_in, written
-from tensorscope.engine.diagnose import Call
 from tensorscope.engine.observe import torch_private
-from tensorscope.engine.observe.flops import flops_of
-from tensorscope.engine.observe.torch_private import Op
-from tensorscope.engine.tensor.run import lineage
+from tensorscope.engine.observe.bytecode import ASSIGNMENT
+from tensorscope.engine.observe.effects import FROM_OUTSIDE, OpEffect
+from tensorscope.engine.observe.events import OpEvent
+from tensorscope.engine.observe.storages import Storage
+from tensorscope.engine.observe.subscriber import Call, Subscriber
+from tensorscope.engine.tensor.run import axis_names, stride_causes
 from tensorscope.engine.tensor.state import origins
 from tensorscope.engine.tensor.state.snapshot import StrideCause, TensorSnapshot, examine
-from tensorscope.engine.tensor.state.storage import BEFORE_ANY_STEP, StepStorages
-from tensorscope.protocol.tensor import Effect
+from tensorscope.engine.tensor.state.storage import BEFORE_ANY_STEP, StepStorage, StepStorages
 
 MOST_OPERATIONS = 256
 """Past this many, operations are only counted, so that a training loop stays quick."""
 _MOST_WRITES = 4096
+_META = torch.device("meta")
 _BOOKKEEPING = {"detach", "detach_", "alias"}
-_FRESH = {"lift_fresh", "lift_fresh_copy"}
-
-
-class Guard:
-    """May refuse a torch call or an operation, by raising."""
-
-    def check_call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        pass
-
-    def check_operation(self, op: Op, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
-        pass
-
-    def overrides(self, name: str) -> Mapping[str, Any]:
-        """Keyword arguments that a call of this name gets, whatever it was given."""
-        return {}
+_EFFECTS = {
+    OpEffect.VIEW: Effect.VIEW,
+    OpEffect.COPY: Effect.COPY,
+    OpEffect.WRITE: Effect.IN_PLACE,
+    OpEffect.RELAYOUT: Effect.IN_PLACE,
+    OpEffect.NEW: Effect.NEW,
+}
 
 
 @dataclass
 class Operation:
+    """One result of one operation."""
+
     name: str
     effect: Effect
     inputs: list[TensorSnapshot]
     result: TensorSnapshot
     targets: list[TensorSnapshot]
+    """The tensors whose elements it overwrote."""
     nbytes: int
     flops: int
     asked_for: bool
     """The user called `clone()` itself."""
+    einops_inputs: list[TensorSnapshot]
+    """What the einops call was given, for an operation inside one: a tensor, or the items of a list."""
 
 
-class StepRecorder(torch_private.DispatchMode):
-    def __init__(self, storages: StepStorages, step: int, guard: Guard, known: Sequence[TensorSnapshot]) -> None:
-        """`known` are the variables that the statement mentions, with their axis names and culprits."""
-        super().__init__()
+class StepRecorder(Subscriber):
+    def __init__(self, storages: StepStorages, step: int, known: Sequence[TensorSnapshot]) -> None:
+        """`known` are the variables that the statement mentions, with their axis names and stride causes."""
         self.step = step
         self.operations: list[Operation] = []
         self.left_out = 0
-        self.allocated = self.copied = self.flops = 0
-        self.on_meta = 0
-        """Bytes that would have been allocated on a real device."""
+        self.allocated_bytes = self.copied_bytes = self.flops = 0
+        self.meta_bytes = 0
+        """What would have been allocated on a real device."""
+        self.uncounted: set[str] = set()
+        """Heavy operations that have no FLOP formula."""
         self.writes: dict[object, TensorSnapshot] = {}
+        self.changed_tensors: set[int] = set()
+        """The `id` of each tensor from before the step that a recorded operation wrote to, or laid out anew."""
         self.used_random = False
-        self.failed: tuple[BaseException, Call] | None = None
+        self.failure: tuple[BaseException, Call] | None = None
         self._storages = storages
-        self._guard = guard
         self._known = {snapshot.place: snapshot for snapshot in known}
-        self._einops: lineage.EinopsCall | None = None
-        self._calling = ""
+        self._inputs: list[TensorSnapshot] = []
+        self._writes_seen: set[object] = set()
+        self._einops: axis_names.EinopsCall | None = None
+        self._einops_inputs: list[TensorSnapshot] = []
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        try:
-            with _CallWatcher(self), self:
-                yield
-        finally:
-            self._einops = None  # Its frame holds tensors.
+    def release(self) -> None:
+        """Let go of the frames and the arguments that hold tensors."""
+        self._einops = self.failure = None
 
     def recall(self, value: Array, created_in_step: int = BEFORE_ANY_STEP) -> TensorSnapshot:
         """Examine a tensor, and add what this step knows of its past."""
@@ -87,146 +84,141 @@ class StepRecorder(torch_private.DispatchMode):
         past = self._known.get(found.place) if found.layout else None
         return replace(found, axes=past.axes, stride_causes=past.stride_causes) if past else found
 
-    def call(self, function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        self._guard.check_call(function, args, kwargs)
-        self._calling = name = getattr(function, "__name__", "")
-        try:
-            return function(*args, **{**kwargs, **self._guard.overrides(name)})
-        except Exception as error:
-            # Only here are the shapes the user's own: a matmul folds them before any operation runs.
-            self.failed = error, Call(name, [*args, *kwargs.values()])
-            raise
+    def call_failed(self, call: Call, error: Exception) -> None:
+        self.failure = error, call
 
-    def __torch_dispatch__(
-        self, func: Op, types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
-    ) -> Any:
-        kwargs = kwargs or {}
-        op = facts(func)
-        if op.composite and torch.is_inference_mode_enabled():
-            with self:
-                result = func.decompose(*args, **kwargs)
-            if result is not NotImplemented:
-                return result
-        with torch_private.unwatched():
-            self._guard.check_operation(func, args, kwargs)
-            self.used_random |= torch.Tag.nondeterministic_seeded in func.tags
-            detailed = len(self.operations) < MOST_OPERATIONS
-            created_in_step = self.step if op.name in _FRESH else BEFORE_ANY_STEP
-            given = tensors_in([*args, *kwargs.values()]) if detailed else ()
-            inputs = [self.recall(tensor, created_in_step).freeze() for tensor in given]
-            if op.name in _FRESH:
-                self._storages.find_bases()
-        result = func(*args, **kwargs)
-        with torch_private.unwatched():
-            targets = [self.recall(tensor) for tensor in written(op, args, kwargs)]
-            for target in targets:
-                self._note_write(target)
-            flops = 0 if any(t.is_nested for t in tensors_in(args)) else flops_of(func, args, kwargs, result)
-            self.flops += flops
-            if detailed:
-                self._record(func, args, kwargs, inputs, targets, result, flops)
-            else:
-                self._count(func, op, result)
-        return result
+    def before(self, event: OpEvent) -> None:
+        if len(self.operations) < MOST_OPERATIONS:
+            with torch_private.unwatched():
+                self._note_changes(event.changed)
+                self._inputs = (
+                    [] if event.info.name in FROM_OUTSIDE else [self.recall(t).freeze() for t in event.inputs]
+                )
 
-    def _remember(self, snapshot: TensorSnapshot) -> TensorSnapshot:
-        self._known[snapshot.place] = snapshot
-        return snapshot
+    def _note_changes(self, tensors: Sequence[torch.Tensor]) -> None:
+        """Before the operation, since a write to a sparse tensor may give it other storages."""
+        for tensor in tensors:
+            storages = cast(list[StepStorage], self._storages.within(tensor))
+            if any(storage.base.created_in_step != self.step for storage in storages):
+                self.changed_tensors.add(id(tensor))
 
-    def _note_write(self, target: TensorSnapshot) -> None:
-        if target.storage:
-            target.storage.last_written = self.step
-            if len(self.writes) < _MOST_WRITES:
-                self.writes[target.place] = target
+    def resized(self, storage: Storage, old_nbytes: int) -> None:
+        self._charge(storage, max(0, storage.nbytes - old_nbytes))
 
-    def _count(self, func: Op, op: OpFacts, result: object) -> None:
-        self.left_out += 1
-        if not (func.is_view or op.writes or op.relayouts or op.name == "_unsafe_view"):
-            for tensor in tensors_in(result):
-                if tensor.layout == torch.strided and not tensor.is_nested and torch_private.has_plain_storage(tensor):
-                    self._charge(tensor, self._storages.of(tensor, self.step).nbytes, op.moves)
-
-    def _charge(self, tensor: torch.Tensor, nbytes: int, copied: bool) -> None:
-        if tensor.is_meta:
-            self.on_meta += nbytes
+    def after(self, event: OpEvent) -> None:
+        info = event.info
+        flops = event.flops if info.is_heavy else 0
+        if flops is None:
+            self.uncounted.add(info.name)
         else:
-            self.allocated += nbytes
-        self.copied += nbytes if copied else 0
+            self.flops += flops
+        if info.is_random:
+            self.used_random = True
+        if event.copy:
+            self.copied_bytes += event.copy.nbytes
+        if len(self.operations) < MOST_OPERATIONS:
+            with torch_private.unwatched():
+                self._record(event, flops or 0)
+            return
+        self.left_out += 1
+        for storage in event.allocated:
+            self._charge(storage, storage.nbytes)
+        if info.writes:
+            self._note_new_writes(event.written)
 
-    def _record(
-        self,
-        func: Op,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-        inputs: list[TensorSnapshot],
-        targets: list[TensorSnapshot],
-        result: object,
-        flops: int,
-    ) -> None:
-        op = facts(func)
-        self._einops = call = lineage.running_einops_call(self._einops)
-        if call and inputs and inputs[0].layout and (given := call.name_input(inputs[0].layout.rank)):
-            inputs[0] = self._remember(replace(inputs[0], axes=given))
-        # The values of a sparse tensor are memory that nothing has shown so far, and are as old as it is.
-        uncovers = func.is_view and bool(inputs) and inputs[0].storage is None
-        older = uncovers and all(earlier.result.storage or earlier.effect != "new" for earlier in self.operations)
-        for tensor in list(tensors_in(result))[:MOST_OPERATIONS] or written(op, args, kwargs):
-            made = examine(tensor, self._storages, BEFORE_ANY_STEP if older else self.step).freeze()
-            shared = made.storage is not None and (older or any(made.storage is source.storage for source in inputs))
-            is_new = op.name in _FRESH or not shared
-            wraps_a_number = op.name in _FRESH and self._calling == "__setitem__"
-            if wraps_a_number or (op.name in _BOOKKEEPING and not is_new):
-                continue
-            pointwise = torch.Tag.pointwise in func.tags or bool(op.writes)
-            made = lineage.inherit(made, inputs[0] if inputs else None, StrideCause(self.step, op.name), pointwise)
-            if call and made.layout:
-                made = replace(made, axes=call.name_stage(op.name, made.layout.rank))
-            effect = self._follow(func, args, kwargs, inputs, made, is_new)
-            nbytes = made.bare_facts.storage_bytes if effect in ("new", "copy") else 0
-            self._charge(tensor, nbytes, effect == "copy")
-            asked_for = self._calling == "clone"
+    def _charge(self, storage: Storage, nbytes: int) -> None:
+        if storage.owner().device == _META:
+            self.meta_bytes += nbytes
+        else:
+            self.allocated_bytes += nbytes
+
+    def _note_new_writes(self, targets: Sequence[torch.Tensor]) -> None:
+        """A loop writes to the same tensors again and again, and examining them once is enough."""
+        for tensor in targets:
+            for storage in cast(list[StepStorage], self._storages.within(tensor)):
+                storage.last_written = self.step
+                if storage.created_in_step != self.step and len(self._writes_seen) < _MOST_WRITES:
+                    is_strided = tensor.layout == torch.strided and not tensor.is_nested
+                    key = (storage, tensor.shape, tensor.stride(), tensor.storage_offset()) if is_strided else storage
+                    if key not in self._writes_seen:
+                        self._writes_seen.add(key)
+                        with torch_private.unwatched():
+                            target = self.recall(tensor)
+                        self.writes[target.place] = target
+
+    def _record(self, event: OpEvent, flops: int) -> None:
+        info, inputs = event.info, self._inputs
+        if info.name in FROM_OUTSIDE and (action := event.site.action) and action.name == ASSIGNMENT:
+            return  # The number in `x[0] = 1`.
+        results = [self.recall(tensor) for tensor in (event.outputs or event.written)[:MOST_OPERATIONS]]
+        if info.name in FROM_OUTSIDE:
+            self._storages.find_bases()
+        for storage in cast(Sequence[StepStorage], event.allocated):
+            self._charge(storage, storage.nbytes if storage.base is storage else 0)
+        if not self._note_origins(event):
+            self._note_new_writes(event.written)
+        if info.name in _BOOKKEEPING:
+            return
+        call = self._enter_einops_call(event, inputs)
+        targets = [self.recall(tensor) for tensor in event.written]
+        asked_for = info.name == "clone" and event.site.call == "clone"
+        for made in results:
+            made = self._with_lineage(made.freeze(), inputs[0] if inputs else None, event, call)
+            self._known[made.place] = made
+            # A custom operation may give back an input without declaring it.
+            is_alias = made.storage is not None and made.storage not in event.allocated and not event.written
+            effect = Effect.VIEW if event.effect is OpEffect.NEW and is_alias else _EFFECTS[event.effect]
+            nbytes = made.bare_facts.storage_bytes if effect in (Effect.NEW, Effect.COPY) else 0
+            if event.copy and event.written:
+                nbytes = event.copy.nbytes // len(results)
+            einops_inputs = self._einops_inputs if call else []
             self.operations.append(
-                Operation(op.name, effect, inputs, self._remember(made), targets, nbytes, flops, asked_for)
+                Operation(info.name, effect, inputs, made, targets, nbytes, flops, asked_for, einops_inputs)
             )
             flops = 0
 
-    def _follow(
-        self,
-        func: Op,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-        inputs: list[TensorSnapshot],
-        made: TensorSnapshot,
-        is_new: bool,
-    ) -> Effect:
-        """Decide what the operation did, and note where a copy's elements came from."""
-        op, storage = facts(func), made.storage
-        if op.name == "copy_" and storage and storage.created_in_step == self.step and self._fills(made, inputs[1:]):
-            storage.copied_by(origins.same_indices(inputs[1], made))
-            storage.last_written = BEFORE_ANY_STEP
-        if op.writes and not (is_new and "running_mean" in op.writes):
-            return "in-place"
-        if op.relayouts or not is_new:
-            return "in-place" if op.relayouts else "view"
-        sources = inputs[: len(list(tensors_in(args[:1])))]
-        if not (op.moves and storage and sources and all(source.layout for source in sources)):
-            return "new"
-        storage.copied_by(origins.of_operation(func, args, kwargs, sources, made))
-        return "copy"
+    def _enter_einops_call(self, event: OpEvent, inputs: list[TensorSnapshot]) -> axis_names.EinopsCall | None:
+        """The running einops call, if there is one. Its first operation's input gets the pattern's names."""
+        self._einops = call = axis_names.running_einops_call(self._einops)
+        if call and inputs and call.stages is None:
+            self._einops_inputs = inputs
+            if given := call.name_input(event.info.name, inputs[0]):
+                inputs[0] = self._known[inputs[0].place] = replace(inputs[0], axes=given)
+        return call
 
-    @staticmethod
-    def _fills(target: TensorSnapshot, sources: Sequence[TensorSnapshot]) -> bool:
-        layout, facts = target.layout, target.bare_facts
-        if not (layout and sources and sources[0].layout and sources[0].storage is not target.storage):
+    def _with_lineage(
+        self, made: TensorSnapshot, parent: TensorSnapshot | None, event: OpEvent, call: axis_names.EinopsCall | None
+    ) -> TensorSnapshot:
+        """With the axis names and the stride causes that follow from how it was made."""
+        if made.layout is None:
+            return made
+        if call:
+            axes = call.name_stage(event.info.name, made.layout.rank)
+        else:
+            axes = axis_names.inherited(made, parent, event.info) if parent else ()
+        causes = stride_causes.inherited(made.layout, parent, StrideCause(self.step, event.info.name))
+        return replace(made, axes=axes, stride_causes=causes)
+
+    def _note_origins(self, event: OpEvent) -> bool:
+        """Note where the elements came from, when an operation moves them into storages that this step has made."""
+        name = event.info.name
+        if event.copy is None and name != "copy_":
             return False
-        return sources[0].layout.shape == layout.shape and layout.numel == layout.slots_read() == facts.slots
-
-
-class _CallWatcher(TorchFunctionMode):
-    def __init__(self, recorder: StepRecorder) -> None:
-        self._recorder = recorder
-
-    def __torch_function__(
-        self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
-    ) -> Any:
-        return self._recorder.call(func, args, kwargs or {})
+        given, filled = (event.copy.sources, event.copy.results) if event.copy else (event.args[1:2], event.args[:1])
+        sources = [self.recall(tensor) for tensor in given if isinstance(tensor, torch.Tensor)]
+        copies = [self.recall(tensor) for tensor in filled]
+        storages = [copy.storage for copy in copies if copy.storage and copy.storage.created_in_step == self.step]
+        if len(storages) < len(copies) or not sources or not all(source.layout for source in sources):
+            return False
+        if name in ("copy_", "_foreach_copy_"):
+            # A plain write counts only where it goes on with filling a copy, as circular padding does.
+            if event.copy is None and (storages[0].origin is None or sources[0].storage is not storages[0]):
+                return False
+            found = list(map(origins.of_write, sources, copies))
+        else:
+            found = origins.of_operation(event, sources, copies)
+        for storage, copy, origin in zip(storages, copies, found, strict=True):
+            storage.origin = origin
+            if copy.layout and copy.layout.numel == copy.bare_facts.slots:
+                storage.last_written = BEFORE_ANY_STEP
+        return True

@@ -3,12 +3,11 @@
 from collections.abc import Sequence
 
 from tensorscope.core.layout.views import blockers, resolve_shape
-from tensorscope.engine.diagnose import OTHER_ORDER, storage_order
-from tensorscope.engine.tensor.run import lineage
+from tensorscope.engine.tensor.run import stride_causes
 from tensorscope.engine.tensor.run.recorder import Operation
 from tensorscope.engine.tensor.state.snapshot import TensorSnapshot
 from tensorscope.engine.tensor.state.variables import Variable
-from tensorscope.protocol.tensor import Fix, Stage
+from tensorscope.protocol.tensor import Stage
 
 _USUAL_NAMES = {"_unsafe_view": "view", "_reshape_alias": "view", "lift_fresh": "tensor", "_to_copy": "to"}
 
@@ -16,6 +15,7 @@ _USUAL_NAMES = {"_unsafe_view": "view", "_reshape_alias": "view", "lift_fresh": 
 def stages_of(
     operations: Sequence[Operation], given: Sequence[Variable], step: int
 ) -> list[tuple[Stage, TensorSnapshot]]:
+    """Each operation, after the variables that go into it. Storages without a variable are labelled T1, T2 …."""
     names = {variable.snapshot.place: variable.name for variable in reversed(given)}
     temporaries = 0
     listed: set[object] = set()
@@ -31,35 +31,18 @@ def stages_of(
                 listed.add(source.place)
                 stages.append((Stage(names[source.place], None, source.facts), source))
         listed.add(op.result.place)
-        shape = _reshaped_to(operations, number)
+        shape = reshaped_to(operations, number)
         source = op.inputs[0] if shape else op.result
-        why = lineage.explain(blockers(source.layout, shape), source, step) if source.layout and shape else ""
+        why = stride_causes.explain(blockers(source.layout, shape), source, step) if source.layout and shape else ""
         name = _USUAL_NAMES.get(op.name, op.name)
         stages.append((Stage(name, op.effect, op.result.facts, op.nbytes, op.flops, why), op.result))
     return stages
 
 
-def _reshaped_to(operations: Sequence[Operation], number: int) -> tuple[int, ...] | None:
+def reshaped_to(operations: Sequence[Operation], number: int) -> tuple[int, ...] | None:
     """A reshape that cannot be a view runs as a clone and then `_unsafe_view`."""
     match operations[number : number + 2]:
         case [Operation("clone") as clone, Operation("_unsafe_view") as view] if not clone.asked_for:
             shape, layout = view.result.bare_facts.shape, clone.inputs[0].layout
             return resolve_shape(shape, layout.numel) if shape and layout else None
     return None
-
-
-def ways_around_copy(operations: Sequence[Operation], given: Sequence[Variable]) -> tuple[Fix, ...]:
-    """For a step that ends by reshaping a variable with a copy."""
-    shape = _reshaped_to(operations, len(operations) - 2) if len(operations) > 1 else None
-    source = operations[-2].inputs[0] if shape else None
-    if not shape or source is None or source.layout is None:
-        return ()
-    named = next((variable for variable in given if variable.snapshot.place == source.place), None)
-    order = storage_order(source.layout, shape)
-    if named and order:
-        return (Fix(f"{named.code}.permute{order}.view({', '.join(map(str, shape))})", 0, OTHER_ORDER),)
-    unmerged = source.axes and all(name.isidentifier() for name in source.axes)
-    if unmerged and named is None and len(given) == 1 and len(given[0].snapshot.facts.shape or ()) == len(source.axes):
-        before = " ".join(operations[0].inputs[0].axes)
-        return (Fix(f"rearrange({given[0].code}, '{before} -> {' '.join(source.axes)}')", 0, "without merging"),)
-    return ()

@@ -3,19 +3,20 @@
 import __future__
 
 import ast
-import importlib.util
 import linecache
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from tensorscope.core.errors import InputError
-from tensorscope.core.layout.axes import Axes, annotated_dims, name_dims
-from tensorscope.core.text.files import read_text
-from tensorscope.protocol.tensor import StepError
+from tensorscope.core.layout.axes import Axes, annotated_dims, result_dims
+from tensorscope.core.steps.annotations import axes_spec
+from tensorscope.core.text.files import read_source
+from tensorscope.engine.tensor.run.annotations import quote_undefined_axes, stand_ins_for_import
+from tensorscope.protocol.tensor import StepError, TensorFacts
 
 _EINOPS = {"rearrange", "reduce", "repeat", "einsum"}
 _FILE_CALLS = {"save", "savez", "savez_compressed", "tofile", "save_file", "save_pretrained"}
@@ -24,21 +25,6 @@ _NOT_THE_USERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]))
 
 def called_name(call: ast.Call) -> str:
     return call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
-
-
-class _AnyAnnotation:
-    """Stands for whatever is imported from jaxtyping when that is not installed."""
-
-    def __getattr__(self, name: str) -> "_AnyAnnotation":
-        if name.startswith("_"):
-            raise AttributeError(name)
-        return self
-
-    def __getitem__(self, key: object) -> "_AnyAnnotation":
-        return self
-
-    def __call__(self, function: object = None, **options: object) -> object:
-        return function or self
 
 
 class Statement:
@@ -82,37 +68,39 @@ class Statement:
     def execute(self, names: dict[str, Any]) -> object:
         """The value, when the statement is an expression."""
         linecache.cache[self.filename] = (len(self.code), None, self.code.splitlines(keepends=True), self.filename)
-        match self.node:
-            case ast.ImportFrom(module="jaxtyping") | ast.Import([ast.alias("jaxtyping")]) if not _has_jaxtyping():
-                names.update((alias.asname or alias.name, _AnyAnnotation()) for alias in self.node.names)
-                return None
-            case ast.Expr(value) if len(self.tree.body) == 1:
-                return eval(compile(ast.Expression(value), self.filename, "eval"), names)
-        # Annotations stay text, so jaxtyping's need not be defined.
-        exec(compile(self.tree, self.filename, "exec", __future__.annotations.compiler_flag), names)
+        if stand_ins := stand_ins_for_import(self.node):
+            names.update(stand_ins)
+            return None
+        # As in a file, `from __future__ import annotations` holds for all that follows it.
+        flags = __future__.annotations.compiler_flag if names.get("annotations") is __future__.annotations else 0
+        if isinstance(self.node, ast.Expr) and len(self.tree.body) == 1:
+            return eval(
+                compile(ast.Expression(self.node.value), self.filename, "eval", flags, dont_inherit=True), names
+            )
+        tree = ast.parse(self.code, self.filename)
+        quote_undefined_axes(tree, names)
+        exec(compile(tree, self.filename, "exec", flags, dont_inherit=True), names)
         return None
 
-    def declared_axes(self, rank: int) -> Axes:
-        """The result's axis names, from an annotation or from the outermost einops call."""
-        match self.node:
-            case ast.AnnAssign(annotation=ast.Subscript(slice=ast.Tuple([_, ast.Constant(str(spec))]))):
-                return annotated_dims(spec, rank)
-        if isinstance(self.value, ast.Call) and called_name(self.value) in _EINOPS:
-            for pattern in _texts(self.value):
-                if "->" in pattern:
-                    side = pattern.partition("->")[2]
-                    return name_dims(side, rank) or name_dims(" ".join(side), rank)
-        return ()
+    def annotated_axes(self, rank: int) -> Axes:
+        spec = axes_spec(self.node.annotation) if isinstance(self.node, ast.AnnAssign) else None
+        return () if spec is None else annotated_dims(spec, rank)
+
+    def pattern_axes(self, rank: int, operands: Mapping[str, TensorFacts]) -> Axes:
+        """The result's axis names by the outermost einops call. `operands` are the variables, by their code."""
+        call = self.value
+        if not (isinstance(call, ast.Call) and called_name(call) in _EINOPS):
+            return ()
+        pattern = next((text for text in _texts(call) if "->" in text), None)
+        given = [operands.get(ast.unparse(node)) for node in call.args if not isinstance(node, ast.Constant)]
+        known = [(facts.axes or ("",) * len(facts.shape or ())) if facts else None for facts in given]
+        return result_dims(pattern, rank, known) if pattern else ()
 
 
 def _texts(call: ast.Call) -> Iterator[str]:
     for argument in (*call.args, *(keyword.value for keyword in call.keywords)):
         if isinstance(argument, ast.Constant) and isinstance(argument.value, str):
             yield argument.value
-
-
-def _has_jaxtyping() -> bool:
-    return importlib.util.find_spec("jaxtyping") is not None
 
 
 def where_it_failed(error: BaseException, statement: Statement, script: object) -> str:
@@ -122,8 +110,8 @@ def where_it_failed(error: BaseException, statement: Statement, script: object) 
         return ""
     file, line = frames[-1].filename, frames[-1].lineno or 0
     if file.startswith("<step") and isinstance(script, str):
-        with suppress(InputError):
-            above, *below = read_text(Path(script)).split("".join(linecache.getlines(file)))
+        with suppress(InputError):  # The script is gone or has changed, so the step's own line will do.
+            above, *below = read_source(Path(script)).split("".join(linecache.getlines(file)))
             if len(below) == 1:
                 file, line = script, line + above.count("\n")
     return f"{Path(file.strip('<>')).name}, line {line}: {frames[-1].line}"

@@ -11,22 +11,27 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorscope.engine.arrays import Array
-from tensorscope.engine.aten import tensors_in
+from tensorscope.core.kinds import Effect, WarningKind
+from tensorscope.engine.arrays import Array, tensors_in
 from tensorscope.engine.devices import is_out_of_memory
-from tensorscope.engine.diagnose import diagnose, receiver_of, sentences
-from tensorscope.engine.tensor.run import lineage, numpy_steps, stages
-from tensorscope.engine.tensor.run.capture import MOST_OUTPUT, CapturedEffects, NoTerminal, sandboxed
-from tensorscope.engine.tensor.run.recorder import Guard, StepRecorder
+from tensorscope.engine.diagnose import as_receiver, copying_fix, diagnose, failed_operand, sentences, sizes_asked_for
+from tensorscope.engine.observe.effects import FROM_OUTSIDE
+from tensorscope.engine.observe.lost_writes import LostWrites
+from tensorscope.engine.observe.mode import Observer
+from tensorscope.engine.observe.subscriber import Call, Subscriber
+from tensorscope.engine.tensor.run import fixes, numpy_steps, stages, stride_causes
+from tensorscope.engine.tensor.run.capture import MOST_OUTPUT, CapturedEffects, NoTerminal, capturing
+from tensorscope.engine.tensor.run.recorder import StepRecorder
 from tensorscope.engine.tensor.run.statement import Statement, where_it_failed
 from tensorscope.engine.tensor.run.write_guard import WriteRefused
 from tensorscope.engine.tensor.state import origins
 from tensorscope.engine.tensor.state.snapshot import TensorSnapshot
-from tensorscope.engine.tensor.state.storage import BEFORE_ANY_STEP, StepStorages
+from tensorscope.engine.tensor.state.storage import BEFORE_ANY_STEP, StepStorage, StepStorages
 from tensorscope.engine.tensor.state.unfold import unfold
 from tensorscope.engine.tensor.state.variables import Variable, Variables
-from tensorscope.protocol.tensor import Effect, Stage, Step, StepError
+from tensorscope.protocol.tensor import Hazard, Stage, Step, StepError
 
+PREVIEW_FILE = "<preview>"
 _MOST_GIVEN = 256
 _REPR = reprlib.Repr()
 _REPR.maxlist = _REPR.maxtuple = _REPR.maxdict = _REPR.maxset = 100
@@ -58,7 +63,7 @@ class StatementRun:
         names: dict[str, Any],
         variables: Variables,
         storages: StepStorages,
-        guard: Guard,
+        *subscribers: Subscriber,
     ) -> None:
         self.statement = statement
         self.number = number
@@ -66,7 +71,12 @@ class StatementRun:
         if len(self.given) > _MOST_GIVEN:
             # `model.head.weight` mentions the whole model, but needs one of its thousands of tensors.
             self.given = [variable for variable in self.given if variable.code in statement.code] or self.given
-        self.recorder = StepRecorder(storages, number, guard, [variable.snapshot for variable in self.given])
+        self.recorder = StepRecorder(storages, number, [variable.snapshot for variable in self.given])
+        self._lost_write_messages: dict[str, None] = {}
+        messages = self._lost_write_messages
+        self._lost_writes = LostWrites(storages, lambda line, told: messages.setdefault(told), statement.filename)
+        self._observer = Observer(self.recorder, self._lost_writes, *subscribers, storages=storages)
+        storages.running_step = number
         self.value: object = None
         self.error: StepError | None = None
         self.cut_short = False
@@ -74,17 +84,17 @@ class StatementRun:
         """The tensor whose view failed, in the user's own words."""
         self._effects = CapturedEffects()
         self._seconds = 0.0
-        self._script = names.get("__file__")
+        self._names = names
         # Kept until the step is judged, because it may rebind the very names that it copied from.
         moves = numpy_steps.moved_names(statement.value)
         self._mentioned = {name: names[name] for name in statement.mentions if name in names} if moves else {}
 
-    def run(self, action: Callable[[], object], passes: tuple[type[Exception], ...] = ()) -> None:
+    def execute(self, action: Callable[[], object], passes: tuple[type[Exception], ...] = ()) -> None:
         """Every failure but those in `passes` becomes the step's error."""
         started = time.perf_counter()
-        with sandboxed() as self._effects:
+        with capturing() as self._effects:
             try:
-                with self.recorder.watching():
+                with self._observer:
                     self.value = action()
                 if self.value is not None and not isinstance(self.value, torch.Tensor | np.ndarray):
                     print(self._shown(self.value))
@@ -93,7 +103,9 @@ class StatementRun:
             except BaseException as error:
                 self.error = self._explain(error)
             finally:
-                self.recorder.failed = None
+                self.recorder.release()
+            for bug in self._observer.bugs:
+                print(bug)
         self._seconds = time.perf_counter() - started
 
     def _shown(self, value: object) -> str:
@@ -112,48 +124,77 @@ class StatementRun:
             return StepError("KeyboardInterrupt", "Interrupted. What it had done so far stays.")
         if isinstance(error, SystemExit):
             return StepError("SystemExit", "A step cannot end the app; ctrl+q quits.")
-        failed, call = self.recorder.failed or (None, None)
+        failed, call = self.recorder.failure or (None, None)
         call = call if failed is error or failed is error.__context__ else None
-        ref = next(map(self.recorder.recall, tensors_in(call.args[:1] if call else ())), None)
-        found = diagnose(error, call, partial(lineage.explain, snapshot=ref, step=self.number) if ref else sentences)
-        if ref and found.blocking_dims:
-            self.operand = receiver_of(error), ref.freeze()
+        operand = next(map(self.recorder.recall, tensors_in(call.args[:1] if call else ())), None)
+        describe = partial(stride_causes.explain, snapshot=operand, step=self.number) if operand else sentences
+        found = diagnose(error, call, describe)
+        if call and operand and found.blocking_dims:
+            found = self._with_fixes(found, error, call, operand)
         if is_out_of_memory(error):
             found = replace(found, explanation="That is more memory than is free. With device='meta' it needs none.")
-        return replace(found, where=where_it_failed(error, self.statement, self._script))
+        return replace(found, where=where_it_failed(error, self.statement, self._names.get("__file__")))
+
+    def _with_fixes(self, found: StepError, error: BaseException, call: Call, operand: TensorSnapshot) -> StepError:
+        """For a failed view. Its operand can be typed again only if it uses no local name, and changed nothing."""
+        expression, frame = failed_operand(error) or (None, None)
+        self.operand = as_receiver(expression) if expression else "tensor", operand.freeze()
+        at_top_level = frame and (frame.f_code.co_filename, frame.f_code.co_name) == (
+            self.statement.filename,
+            "<module>",
+        )
+        if expression and at_top_level and not self.recorder.changed_tensors:
+            return replace(found, fixes=fixes.for_failed_view(expression, operand, sizes_asked_for(call)))
+        if frame is None and self.statement.filename == PREVIEW_FILE:
+            return found
+        return replace(found, explanation=f"{found.explanation} {copying_fix(error, sizes_asked_for(call))}")
 
     def examine_result(self, result: Array) -> TensorSnapshot:
+        """With the axis names that the statement gives it."""
         # A tensor reached without running anything was there before, even if no variable showed it.
         runs = any(
             isinstance(node, ast.Call | ast.BinOp | ast.Compare | ast.UnaryOp | ast.Subscript)
             for node in self.statement.nodes
         )
         snapshot = self.recorder.recall(result, self.number if runs else BEFORE_ANY_STEP)
-        declared = self.statement.declared_axes(snapshot.layout.rank) if snapshot.layout else ()
-        return replace(snapshot, axes=declared) if declared else snapshot
+        if snapshot.layout is None:
+            return snapshot
+        rank, operands = snapshot.layout.rank, {variable.code: variable.snapshot.facts for variable in self.given}
+        by_pattern = self.statement.pattern_axes(rank, operands)
+        # The recorder has seen the real operand, and so knows more of an ellipsis than the text does.
+        if any("…" in name for name in by_pattern) and any(op.einops_inputs for op in self.recorder.operations[-1:]):
+            by_pattern = snapshot.axes or by_pattern
+        return replace(snapshot, axes=self.statement.annotated_axes(rank) or by_pattern or snapshot.axes)
 
     def effect(self, result: Array, snapshot: TensorSnapshot) -> Effect:
+        """How the result relates to what was there before the step."""
         picked_out = isinstance(self.statement.value, ast.Subscript)
         for variable in self.given:
             same_object = variable.identity == id(result) and variable.snapshot.storage is snapshot.storage
             if same_object and not (variable.nested and picked_out):
-                return "same"
+                return Effect.SAME
         storage = snapshot.storage
         if storage is None:
-            return "new"
+            return Effect.NEW
         if storage.base.created_in_step != self.number:
-            return "view"
-        computed = any(op.effect == "new" and op.name != "lift_fresh" for op in self.recorder.operations)
+            return Effect.VIEW
+        computed = any(op.effect is Effect.NEW and op.name not in FROM_OUTSIDE for op in self.recorder.operations)
         if storage.origin is None and self._mentioned and self.statement.value and not computed:
             sources = {variable.name: variable.snapshot for variable in self.given}
             numpy_steps.note_copy(self.statement.value, sources, snapshot, self._mentioned)
-        return "copy" if origins.is_copy(storage.base, self.number) else "new"
+        return Effect.COPY if origins.is_copy(storage.base, self.number) else Effect.NEW
+
+    def lost_writes(self, only_shown: StepStorage | None) -> list[Hazard]:
+        """`only_shown` is the result's storage, if nothing but `_` holds it."""
+        self._lost_writes.settle(only_shown)
+        return [Hazard(WarningKind.LOST_WRITE, message) for message in self._lost_write_messages]
 
     def release(self) -> None:
         """Let go of the values that the step may have unbound."""
         self._mentioned = {}
 
     def record(self, effect: Effect, name: str | None, result: TensorSnapshot | None) -> StepRecord:
+        """Put together what the app is told of the step, and what the engine keeps for browsing it."""
         recorder = self.recorder
         if result and recorder.operations and recorder.operations[-1].result.place == result.place:
             recorder.operations[-1].result = replace(recorder.operations[-1].result, axes=result.axes)
@@ -164,21 +205,24 @@ class StatementRun:
                 operand.storage.label = "T0"
             staged.append((Stage(words, None, operand.facts), operand))
             name = next((v.name for v in self.given if v.code == words and v.snapshot.place == operand.place), None)
-        unseen = result.bare_facts.storage_bytes if result and effect in ("new", "copy") else 0
+        # NumPy allocates and copies where the observer cannot see it.
+        unseen = result.bare_facts.storage_bytes if result and effect in (Effect.NEW, Effect.COPY) else 0
         # A model that is first built on the meta device would otherwise count twice.
-        on_meta = recorder.on_meta if result and result.bare_facts.device == "meta" else 0
+        on_meta = recorder.meta_bytes if result and result.bare_facts.device == "meta" else 0
+        can_avoid_copy = effect is Effect.COPY and not recorder.changed_tensors
         step = Step(
             self.statement.code,
-            "error" if self.error else effect,
+            Effect.ERROR if self.error else effect,
             name,
             result.facts if result else None,
             stages=tuple(stage for stage, _ in staged),
             stages_left_out=recorder.left_out,
             operand=len(staged) - 1 if self.operand else None,
-            allocated=max(recorder.allocated + on_meta, unseen),
-            copied=max(recorder.copied, unseen if effect == "copy" else 0),
+            allocated=max(recorder.allocated_bytes + on_meta, unseen),
+            copied=recorder.copied_bytes or (unseen if effect is Effect.COPY else 0),
             flops=recorder.flops,
-            fixes=stages.ways_around_copy(recorder.operations, self.given) if effect == "copy" else (),
+            uncounted=tuple(sorted(recorder.uncounted)),
+            fixes=fixes.around_copy(self.statement, recorder.operations, self._names) if can_avoid_copy else (),
             error=self.error,
             output=self._effects.output,
             seconds=self._seconds,

@@ -4,22 +4,20 @@ import ast
 from dataclasses import replace
 from typing import Any
 
+from tensorscope.core.kinds import Effect
 from tensorscope.core.steps.script import opened_path
 from tensorscope.core.text.units import listing
 from tensorscope.engine.tensor.run import hazards, numpy_steps
 from tensorscope.engine.tensor.run.changes import Changes
 from tensorscope.engine.tensor.run.statement_run import StatementRun, StepRecord, leading_tensor
 from tensorscope.engine.tensor.state.variables import Variable, Variables
-from tensorscope.protocol.tensor import LAST_RESULT, Effect
+from tensorscope.protocol.tensor import LAST_RESULT
 
 
 def summarize_step(run: StatementRun, changes: Changes, names: dict[str, Any], variables: Variables) -> StepRecord:
     statement, operations = run.statement, run.recorder.operations
-    wrote = bool(changes.variables) or any(
-        op.effect == "in-place" and op.result.storage and op.result.storage.created_in_step != run.number
-        for op in operations
-    )
-    effect: Effect = "in-place" if wrote else "none"
+    wrote = bool(changes.variables or run.recorder.changed_tensors)
+    effect = Effect.IN_PLACE if wrote else Effect.NONE
     variable = None if run.error else _result(run, changes, names, variables)
     result = variables.value(variable.name) if variable else None
     snapshot = None
@@ -28,16 +26,17 @@ def summarize_step(run: StatementRun, changes: Changes, names: dict[str, Any], v
         effect = run.effect(result, snapshot)
         snapshot = replace(snapshot, axes=snapshot.axes or variable.snapshot.axes)
         variables.name_axes(variable.name, snapshot.axes)
-        by_form = statement.written_into() or (isinstance(statement.node, ast.AugAssign) and effect == "same")
+        by_form = statement.written_into() or (isinstance(statement.node, ast.AugAssign) and effect is Effect.SAME)
         if (wrote or by_form) and not statement.only_binds:
-            effect = "in-place"
+            effect = Effect.IN_PLACE
     _name_inputs(run, variables)
     run.release()
 
     record = run.record(effect, variable.name if variable else None, snapshot)
     bound = variables.under(statement.binds) if statement.only_binds else []
+    storage = snapshot.storage if snapshot else None
     warnings = [
-        *hazards.lost_writes(operations, snapshot.storage if snapshot else None, variables),
+        *run.lost_writes(storage if storage not in variables.groups else None),
         *numpy_steps.lost_writes(statement, names),
         *hazards.overlapping_writes(operations, [v for v in changes.variables if v.root in statement.mentions]),
         *hazards.pinned_storages(bound, [old for old in run.given if old.root in statement.binds], variables),

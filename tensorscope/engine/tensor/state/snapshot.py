@@ -138,14 +138,8 @@ def examine(value: Array, storages: StepStorages, created_in_step: int) -> Tenso
             TensorFacts(shape, dtype, device, value.dtype.itemsize, requires_grad=value.requires_grad, note=why)
         )
     storage, layout = storages.of(value, created_in_step), layout_of(value)
-    if (
-        storage.created_in_step == created_in_step
-        and not storage.run
-        and layout.rank > 1
-        and layout.shape[-1] > 1
-        and value.is_contiguous()
-    ):
-        storage.run = layout.shape[-1]
+    if value.is_contiguous():
+        _colour_by_rows(storage, layout, storages)
     freed = layout.span.stop * value.itemsize > storage.nbytes
     facts = TensorFacts(
         layout.shape,
@@ -164,6 +158,13 @@ def examine(value: Array, storages: StepStorages, created_in_step: int) -> Tenso
     )
     stored_as = _STORED_AS.get(dtype, torch.uint8) if value.is_quantized else value.dtype
     return TensorSnapshot(facts, storage, None if freed or value.is_meta else stored_as)
+
+
+def _colour_by_rows(storage: StepStorage, layout: Layout, storages: StepStorages) -> None:
+    """A new storage gets one hue for each row of the first tensor with rows that is seen in it."""
+    is_recent = storage.created_in_step == storages.running_step
+    if is_recent and not storage.slots_per_hue and layout.rank > 1 and layout.shape[-1] > 1:
+        storage.slots_per_hue = layout.shape[-1]
 
 
 def _is_lazy(tensor: torch.Tensor) -> bool:
@@ -228,8 +229,8 @@ def _examine_array(array: np.ndarray[Any, Any], storages: StepStorages, created_
         return TensorSnapshot(
             replace(facts, note="Its tensor's storage has moved, so it points at memory that was freed.")
         )
-    if storage.created_in_step == created_in_step and not storage.run and layout.rank > 1 and array.flags.c_contiguous:
-        storage.run = layout.shape[-1]
+    if array.flags.c_contiguous:
+        _colour_by_rows(storage, layout, storages)
     note = "" if array.dtype.isnative else "Big-endian: each element's bytes are in the opposite order."
     readable = not array.dtype.hasobject and itemsize <= 1024
     facts = replace(

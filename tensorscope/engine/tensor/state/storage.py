@@ -1,20 +1,20 @@
-"""Allocations: their identity, their bytes, and where their elements came from.
+"""The workspace's storages: their bytes, their labels, and the step that made each.
 
-A data pointer is no identity, since addresses are reused and meta tensors have none. The storage object is.
+NumPy buffers are storages here too, since a tensor and an array can share memory.
 """
 
-import math
-import weakref
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from tensorscope.engine.arrays import Array
-from tensorscope.protocol.tensor import HUES
+from tensorscope.engine.observe.storages import Storage, StorageTable
+
+if TYPE_CHECKING:
+    from tensorscope.engine.tensor.state.origins import Origin
 
 Owner = torch.UntypedStorage | np.ndarray[Any, Any]
 Bytes = NDArray[np.uint8]
@@ -25,18 +25,7 @@ SMALL = 32_768
 BEFORE_ANY_STEP = -1
 
 
-@dataclass(frozen=True)
-class Origin:
-    """How a copy was filled."""
-
-    itemsize: int
-    sources: tuple[tuple["StepStorage", int], ...]
-    """Each with the size of its elements."""
-    locate: Callable[[Ints], tuple[Ints, Ints]]
-    """For slots of the copy: which source, or -1 when none is known, and the slot there."""
-
-
-class _Window:
+class _RawMemory:
     """Lets NumPy see memory at an address. `Tensor.numpy()` would make the storage unresizable for good."""
 
     def __init__(self, owner: object, address: int, itemsize: int, shape: Iterable[int], steps: Iterable[int]) -> None:
@@ -51,7 +40,7 @@ class _Window:
 
 
 def array_at(address: int, itemsize: int, shape: Iterable[int], steps: Iterable[int], owner: object = None) -> Bytes:
-    return np.asarray(_Window(owner, address, itemsize, shape, steps))
+    return np.asarray(_RawMemory(owner, address, itemsize, shape, steps))
 
 
 def _extent(owner: Owner) -> tuple[int, int]:
@@ -64,32 +53,38 @@ def _extent(owner: Owner) -> tuple[int, int]:
     return (0 if owner.device.type == "meta" else owner.data_ptr()), owner.nbytes()
 
 
-class StepStorage:
-    """One storage, or one NumPy buffer. Holds it weakly, so that looking keeps nothing alive."""
+class StepStorage(Storage):
+    """A training loop makes thousands of these, so whatever has a default is not set until it is needed."""
 
-    def __init__(self, owner: Owner, created_in_step: int, itemsize: int, forget: Callable[[object], object]) -> None:
-        self.owner = weakref.ref(owner, forget)
-        self.device = "cpu" if isinstance(owner, np.ndarray) else str(owner.device)
-        self.address, self.nbytes = _extent(owner)
-        self.created_in_step = created_in_step
-        self.itemsize = max(itemsize, 1)
-        self.label = ""
-        self.base = self
-        """The oldest allocation that this one overlaps, as when `from_numpy` borrows a buffer."""
-        self.origin: Origin | None = None
-        self.depth = 0
-        """How many copies lie between this and the allocation that its elements were born in."""
-        self.last_written = BEFORE_ANY_STEP
-        self.first_hue = 0
-        self.run = 0
-        """How many neighbouring slots share a hue."""
-        self._kept: Bytes | None = None
+    device = ""
+    address = 0
+    """This and `device` are set by `update`."""
+    label = ""
+    """S1, S2 … once a variable holds it, and T1, T2 … for a step's temporaries."""
+    origin: "Origin | None" = None
+    """Where its elements came from, if it is a copy."""
+    last_written = BEFORE_ANY_STEP
+    first_hue = 0
+    slots_per_hue = 0
+    _base: "StepStorage | None" = None
+    _kept: Bytes | None = None
+
+    def __init__(self, owner: Owner, nbytes: int, forget: Callable[[object], None], step: int, itemsize: int) -> None:
+        super().__init__(owner, nbytes, forget)
+        self.created_in_step = step
+        self.itemsize = itemsize or 1
+
+    @property
+    def base(self) -> "StepStorage":
+        """The oldest storage over the same bytes. That is itself, unless `from_numpy` or the like borrowed them."""
+        return self._base or self
 
     def update(self) -> Owner | None:
         """Catch up with a resize, and give the owner while it lives."""
-        owner = self.owner()
+        owner: Owner | None = self.owner()
         if owner is not None:
             self.address, self.nbytes = _extent(owner)
+            self.device = self.device or ("cpu" if isinstance(owner, np.ndarray) else str(owner.device))
         return owner
 
     def _raw(self) -> Bytes | torch.Tensor | None:
@@ -117,62 +112,39 @@ class StepStorage:
         raw = self._raw()
         if raw is None or (offsets.size and (offsets.min() < 0 or offsets.max() >= self.nbytes)):
             return None
-        return (
-            raw[torch.from_numpy(offsets).to(raw.device)].cpu().numpy()
-            if isinstance(raw, torch.Tensor)
-            else raw[offsets]
-        )
-
-    def colours(self, offsets: Ints) -> tuple[Ints, NDArray[np.float64]]:
-        """The hue and shade that the elements at these byte offsets were born with."""
-        if self.base is not self:
-            return self.base.colours(np.maximum(offsets + (self.address - self.base.address), 0))
-        run = self.run or _usual_run(self.nbytes // self.itemsize)
-        runs, places = np.divmod(offsets // self.itemsize, run)
-        period = min(run, 16)
-        # Each round of the hues starts one later, or the channels of a 224-row image would all look alike.
-        hues = runs + runs // HUES + runs // HUES**2 + self.first_hue
-        shades = places % period / max(period - 1, 1)
-        if self.origin and self.depth < 64:
-            which, slots = self.origin.locate(offsets // self.origin.itemsize)
-            for number in np.unique(which[which >= 0]):
-                (source, itemsize), mine = self.origin.sources[number], which == number
-                hues[mine], shades[mine] = source.colours(slots[mine] * itemsize)
-        return hues, shades
-
-    def copied_by(self, origin: Origin) -> None:
-        self.origin = origin
-        self.depth = 1 + max(source.depth % 64 for source, _ in origin.sources)
+        if isinstance(raw, torch.Tensor):
+            return raw[torch.from_numpy(offsets).to(raw.device)].cpu().numpy()
+        return raw[offsets]
 
 
-def _usual_run(count: int) -> int:
-    """For elements born in one dim: the row length that they will most likely be viewed with."""
-    if count <= 4 or count > 256:
-        return 1 if count <= 4 else 16
-    root = math.isqrt(count - 1) + 1
-    return next((run for run in range(root, count // 2 + 1) if count % run == 0), root)
-
-
-class StepStorages:
-    """Gives the same Memory for the same allocation, for as long as that lives."""
+class StepStorages(StorageTable):
+    """The observer's table, kept from one step to the next."""
 
     def __init__(self) -> None:
-        self._by_owner: dict[int, StepStorage] = {}
-        self._borrowers = False
+        super().__init__()
+        self.running_step = BEFORE_ANY_STEP
+        """The step that is credited with what operations allocate."""
         self.labelled = 0
+        self._has_new_borrowers = False
 
     def of(self, value: Array, created_in_step: int) -> StepStorage:
-        """`born` is the step to credit if the allocation is unknown so far."""
+        """The storage of a strided tensor or an array. `created_in_step` counts only if it is unknown so far."""
         owner = _owner(value)
-        key = id(owner)
-        storage = self._by_owner.get(key)
-        if storage is not None and storage.owner() is owner:
-            storage.update()
-            return storage
-        known = self._by_owner
-        storage = known[key] = StepStorage(owner, created_in_step, value.itemsize, lambda _: known.pop(key, None))
-        self._borrowers |= owner.base is not None if isinstance(owner, np.ndarray) else not owner.resizable()
+        storage = cast(StepStorage | None, self._records.get(id(owner)))
+        if storage is None:
+            storage = cast(StepStorage, self._add(owner, 0, value, None))
+            storage.created_in_step = created_in_step
+        if not storage.device:
+            self._has_new_borrowers |= (
+                owner.base is not None if isinstance(owner, np.ndarray) else not owner.resizable()
+            )
+        storage.update()
         return storage
+
+    def _new_record(
+        self, owner: Any, nbytes: int, forget: Callable[[object], None], holder: Any, made: bool
+    ) -> Storage:
+        return StepStorage(owner, nbytes, forget, self.running_step if made else BEFORE_ANY_STEP, holder.itemsize)
 
     def label(self, storage: StepStorage) -> None:
         if not storage.label.startswith("S"):
@@ -181,17 +153,15 @@ class StepStorages:
             storage.label = f"S{self.labelled}"
 
     def find_bases(self) -> None:
-        """Join up different storages that lie over the same bytes."""
-        if not self._borrowers:
+        """Join up different storages that lie over the same bytes, by sweeping through them in address order."""
+        if not self._has_new_borrowers:
             return
-        self._borrowers = False
-        living = [
-            storage for storage in list(self._by_owner.values()) if storage.update() is not None and storage.address
-        ]
+        self._has_new_borrowers = False
+        living = [each for each in cast(Iterable[StepStorage], self) if each.update() is not None and each.address]
         age = {storage: number for number, storage in enumerate(living)}
         clusters: list[list[StepStorage]] = []
         end = 0
-        for storage in sorted((m for m in living if m.nbytes), key=lambda m: (m.device, m.address)):
+        for storage in sorted((each for each in living if each.nbytes), key=lambda each: (each.device, each.address)):
             if not clusters or storage.device != clusters[-1][0].device or storage.address >= end:
                 clusters.append([])
                 end = 0
@@ -199,9 +169,9 @@ class StepStorages:
             # On MPS the pointer is a handle, and no range of addresses follows it.
             end = max(end, storage.address + (1 if storage.device.startswith("mps") else storage.nbytes))
         for cluster in clusters:
-            base = min(cluster, key=lambda m: (m.created_in_step, not m.label, age[m]))
+            base = min(cluster, key=lambda each: (each.created_in_step, not each.label, age[each]))
             for storage in cluster:
-                storage.base = base
+                storage._base = None if storage is base else base
 
 
 def _owner(value: Array) -> Owner:

@@ -5,6 +5,7 @@ from typing import Any
 
 from textual.app import App
 
+from tensorscope.core.filekinds import Kind, kind_of
 from tensorscope.core.steps import script
 from tensorscope.core.text import units
 from tensorscope.core.text.files import write_text
@@ -28,7 +29,7 @@ async def _open(app: App[Any], session: Session, path: Path, raw_dtype: str | No
     if source.script or not session.steps or (failure := failure_to_open(session.steps[-1])) is None:
         return
     session.forget_last()
-    if raw_dtype or "--dtype" not in str(failure):
+    if raw_dtype or kind_of(path) is not Kind.RAW:
         raise failure
     question = AskText(
         "Open as raw elements", f"{path.name} is in no known format. Which dtype does it hold?", "uint16"

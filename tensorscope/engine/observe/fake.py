@@ -1,32 +1,13 @@
-"""The private torch names that measuring a step relies on."""
+"""Fake tensors, which have shapes and no data, so that a model of any size can be measured."""
 
 import logging
-import signal
-import sys
-import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 
-import torch
 from torch import Tensor, nn
 
 from tensorscope.engine.observe.torch_private import is_fake
-
-
-def load_compiler() -> None:
-    """Optimizers import dynamo on first use. An interrupt halfway through would leave it broken, so it waits."""
-    if "torch._dynamo" in sys.modules or threading.current_thread() is not threading.main_thread():
-        return
-    interrupts: list[int] = []
-    before = signal.signal(signal.SIGINT, lambda number, frame: interrupts.append(number))
-    try:
-        import_module("torch._dynamo")
-    finally:
-        signal.signal(signal.SIGINT, before)
-    if interrupts:
-        raise KeyboardInterrupt
 
 
 @contextmanager
@@ -64,9 +45,3 @@ def needs_values(error: BaseException) -> bool:
     from torch._subclasses import fake_tensor
 
     return isinstance(error, fake_tensor.DataDependentOutputException | fake_tensor.DynamicOutputShapeException)
-
-
-def storages_of(tensor: Tensor) -> list[torch.UntypedStorage]:
-    if tensor.layout == torch.sparse_coo:
-        return [tensor._indices().untyped_storage(), tensor._values().untyped_storage()]
-    return [tensor.untyped_storage()] if tensor.layout == torch.strided else []

@@ -1,0 +1,43 @@
+"""Watch torch functions as Python code calls them. The observer does so only when a subscriber asks."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from tensorscope.engine.observe import torch_private
+from tensorscope.engine.observe.subscriber import Call
+
+Hooks = Sequence[Callable[..., None]]
+
+
+class _CallWatcher(TorchFunctionMode):
+    def __init__(self, calling: Hooks, call_failed: Hooks) -> None:
+        self._calling = calling
+        self._call_failed = call_failed
+
+    def __torch_function__(self, function: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        # torch.compile traces through this method, and must find nothing in it but the call.
+        if torch.compiler.is_dynamo_compiling():
+            return function(*args, **kwargs)
+        for hook in self._calling:
+            hook(Call(getattr(function, "__name__", ""), args, kwargs))
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            for hook in self._call_failed:
+                hook(Call(getattr(function, "__name__", ""), args, kwargs), error)
+            raise
+
+
+torch_private.never_compile(_CallWatcher.__torch_function__, nor_its_calls=False)
+
+
+@contextmanager
+def watching_calls(calling: Hooks, call_failed: Hooks) -> Iterator[None]:
+    watcher = _CallWatcher(calling, call_failed)
+    with torch_private.hidden_from_fast_paths(watcher), watcher:
+        yield
