@@ -15,8 +15,10 @@ from tensorscope.core.steps import script, statements
 from tensorscope.core.steps.script import ScriptEntry
 from tensorscope.core.text.files import as_path, read_source
 from tensorscope.protocol.base import Engine, Request
+from tensorscope.protocol.replay import ReplayFacts
+from tensorscope.protocol.session import Reset, RunStep, TakeBack
 from tensorscope.protocol.startup import Startup
-from tensorscope.protocol.tensor import Reset, RunStep, Step, StepError, TakeBack
+from tensorscope.protocol.tensor import Step, StepError
 
 SLOW_SECONDS = 3.0
 Consent = Literal["run", "skip", "cancel"]
@@ -117,7 +119,7 @@ class Session:
         async with self._turn:
             if not self.steps:
                 return False
-            if self.steps[-1].touched_caller:
+            if self.steps[-1].replay.touched_caller:
                 raise InputError("That step changed your program's tensors, and that cannot be undone.")
             if not (self.is_current and await self._engine.ask(TakeBack(len(self.steps)))):
                 consent = await self._consent(self.steps[:-1])
@@ -163,7 +165,7 @@ class Session:
             self._built_after = None
             kind = "KeyboardInterrupt" if isinstance(error, Interrupted) else "EngineLost"
             message = f"{error} The earlier steps were run again."
-            return Step(entry.code, Effect.ERROR, error=StepError(kind, message), replayable=False)
+            return Step(entry.code, Effect.ERROR, error=StepError(kind, message), replay=ReplayFacts(replayable=False))
 
     async def _catch_up(self) -> None:
         if not self.is_current:
@@ -187,7 +189,7 @@ class Session:
                 for index, step in enumerate(self.steps):
                     if consent == "skip" and _is_costly(step):
                         self.steps[index] = _not_run(step.code, "It was skipped when the steps were run again.")
-                    elif step.replayable and not step.touched_caller:
+                    elif step.replay.replayable and not step.replay.touched_caller:
                         self.steps[index] = await self._run(ScriptEntry(step.code), index + 1)
                     if not self.is_current:
                         break
@@ -203,17 +205,21 @@ class Session:
 
 
 def _is_costly(step: Step) -> bool:
-    return step.replayable and not step.touched_caller and (step.seconds > SLOW_SECONDS or step.touched_files)
+    return (
+        step.replay.replayable
+        and not step.replay.touched_caller
+        and (step.replay.seconds > SLOW_SECONDS or step.replay.touched_files)
+    )
 
 
 def _not_run(code: str, why: str) -> Step:
-    return Step(code, Effect.ERROR, error=StepError("NotRun", why), replayable=False)
+    return Step(code, Effect.ERROR, error=StepError("NotRun", why), replay=ReplayFacts(replayable=False))
 
 
 def _entry(step: Step) -> ScriptEntry:
     tree = statements.parse(step.code)
     is_expression = bool(tree and tree.body and isinstance(tree.body[-1], ast.Expr))
     outcome: Literal["ran", "failed", "not run"] = (
-        "not run" if not step.replayable else "failed" if step.error else "ran"
+        "not run" if not step.replay.replayable else "failed" if step.error else "ran"
     )
     return ScriptEntry(step.code, outcome, is_expression and step.tensor is not None)

@@ -81,6 +81,7 @@ def _step(step: Step) -> dict[str, object]:
         "changed": step.changed,
         "nested_changed": step.nested_changed,
         "warnings": step.warnings,
+        "notices": step.notices,
         "error": step.error,
         "fixes": step.fixes,
         "output": step.output,

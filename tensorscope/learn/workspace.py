@@ -34,7 +34,7 @@ class LessonWorkspace:
     def is_untouched(self) -> bool:
         """Whether the workspace holds what the lesson ran, and nothing else."""
         steps = self._session.steps
-        return self._session.is_current and steps == self._built and all(step.replayable for step in steps)
+        return self._session.is_current and steps == self._built and all(step.replay.replayable for step in steps)
 
     async def set(self, place: Place, afresh: bool = False) -> None:
         """Make the workspace what it is at `place`. Going forward runs only what is new."""

@@ -1,10 +1,11 @@
 """The workspace: steps, the tensors that they make, and windows on their memory."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tensorscope.core.kinds import Effect, WarningKind
 from tensorscope.core.layout.strides import Layout
 from tensorscope.protocol.base import Request
+from tensorscope.protocol.replay import ReplayFacts
 
 Value = bool | int | float | complex | str | None
 LAST_RESULT = "_"
@@ -117,11 +118,9 @@ class Step:
     warnings: tuple[Hazard, ...] = ()
     error: StepError | None = None
     output: str = ""
-    seconds: float = 0
-    touched_files: bool = False
-    touched_caller: bool = False
-    replayable: bool = True
-    """False when it was cut short or never ran, so that running it again would not repeat what happened."""
+    notices: tuple[str, ...] = ()
+    """Sentences on what happened around the step, such as an open file that another program has changed."""
+    replay: ReplayFacts = field(default_factory=ReplayFacts)
     listing: Listing | None = None
     origin: tuple[int, ...] | None = None
 
@@ -196,35 +195,6 @@ class VariablePage:
 
 
 @dataclass(frozen=True)
-class Reset(Request[str]):
-    """Start afresh. `script` is the file that the statements come from. The reply names the best device."""
-
-    script: str | None = None
-
-
-@dataclass(frozen=True)
-class RunStep(Request[Step]):
-    code: str
-    number: int
-    in_full: bool = False
-    """Also fill in `listing` and `origin`."""
-
-
-@dataclass(frozen=True)
-class TakeBack(Request[bool]):
-    """Undo the last step without a replay. False when only a replay can."""
-
-    number: int
-
-
-@dataclass(frozen=True)
-class Preview(Request[Step | None]):
-    """None unless the code is sure to be quick and to have no side effect."""
-
-    code: str
-
-
-@dataclass(frozen=True)
 class Inspect(Request[TensorDetails | None]):
     ref: TensorRef
 
@@ -254,10 +224,3 @@ class Complete(Request[tuple[str, ...]]):
     """What the dotted name at the end of `code` could go on to be; each answer replaces its last part."""
 
     code: str
-
-
-@dataclass(frozen=True)
-class AllowWrites(Request[None]):
-    """Let steps change the tensors of the program that called `explore()`."""
-
-    allowed: bool

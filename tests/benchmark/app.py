@@ -126,3 +126,6 @@ def scaling():
             files.append(browsing(tensors, "w0 reads"))
     yield "a key among 5,000 steps ÷ among ten", steps[1] / steps[0], "×", "at most 1.2"
     yield "a key among 10,000 tensors ÷ among ten", files[1] / files[0], "×", "at most 1.2"
+
+
+PARTS = (starting, moving, previewing, scaling)

@@ -34,3 +34,6 @@ def multiplying(side=1024, rounds=5):
         by_numpy.append(float(subprocess.check_output([sys.executable, "-c", _NUMPY, str(side)], env=environment)))
     yield "fp32 matmul rate ÷ torch.utils.benchmark's", min(by_torch) / min(plain), "×", "0.95 to 1.05"
     yield "best fp32 matmul rate ÷ NumPy's", min(by_numpy) / min(best), "×", "at least 0.95"
+
+
+PARTS = (multiplying,)

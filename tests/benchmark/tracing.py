@@ -27,3 +27,6 @@ def tracing():
     # Page faults on the large gradients slow some steps by a third, traced or not.
     with_trace, without = zip(*((traced(), step()) for _ in range(15)), strict=True)
     yield "traced ÷ untraced GPT-2 step, 128 tokens", min(with_trace) / min(without), "×", "at most 1.15"
+
+
+PARTS = (tracing,)

@@ -8,7 +8,7 @@ import torch
 from tensorscope.engine.router import Context, answer
 from tensorscope.learn import library
 from tensorscope.protocol.learn import Evaluate, Expression
-from tensorscope.protocol.tensor import Reset, RunStep
+from tensorscope.protocol.session import Reset, RunStep
 from tests.learn.test_format import SAMPLE
 
 WRONG = """\

@@ -1,7 +1,8 @@
 import pytest
 
 from tensorscope.engine.router import Context, answer
-from tensorscope.protocol.tensor import Inspect, Preview, Read, Reset, RunStep, TensorRef
+from tensorscope.protocol.session import Preview, Reset, RunStep
+from tensorscope.protocol.tensor import Inspect, Read, TensorRef
 
 
 class Prompt:

@@ -10,7 +10,8 @@ import torch
 from tensorscope.core.errors import InputError
 from tensorscope.engine.tensor.inspect.listing import page
 from tensorscope.engine.tensor.workspace import Workspace
-from tensorscope.protocol.tensor import AllowWrites, ListVariables
+from tensorscope.protocol.session import AllowWrites
+from tensorscope.protocol.tensor import ListVariables
 from tensorscope.session import Session
 from tests.harness import InlineEngine, synchronous
 from tests.tensor.test_session import enter

@@ -225,9 +225,9 @@ def test_output_from_python_and_from_c_stays_in_order(prompt):
 
 
 def test_touching_files_is_noticed_but_importing_is_not(prompt, tmp_path):
-    assert prompt.run(f"open({str(tmp_path / 'log')!r}, 'w').close()").touched_files
-    assert prompt.run(f"torch.save(x, {str(tmp_path / 'x.pt')!r})").touched_files
-    assert not prompt.run("import colorsys").touched_files
+    assert prompt.run(f"open({str(tmp_path / 'log')!r}, 'w').close()").replay.touched_files
+    assert prompt.run(f"torch.save(x, {str(tmp_path / 'x.pt')!r})").replay.touched_files
+    assert not prompt.run("import colorsys").replay.touched_files
 
 
 def test_only_a_flat_view_is_offered_in_storage_order(prompt):

@@ -30,6 +30,7 @@ from tensorscope.engine.tensor.state.global_state import GlobalState
 from tensorscope.engine.tensor.state.snapshot import examine
 from tensorscope.engine.tensor.state.storage import BEFORE_ANY_STEP, SMALL, StepStorages
 from tensorscope.engine.tensor.state.variables import Variable, Variables
+from tensorscope.protocol.replay import ReplayFacts
 from tensorscope.protocol.tensor import LAST_RESULT, Step
 
 _UNBOUND = object()
@@ -173,9 +174,14 @@ class Workspace:
         record = summarize_step(run, changes, self.names, self.variables)
         if way_back and not (recorder.used_random or changes.variables):
             self._ways_back[number] = way_back
-        for guard in guards:
-            lent_changed = any(old.base and old.base.created_in_step == BEFORE_ANY_STEP for old in changes.variables)
-            record.step = replace(record.step, touched_caller=guard.touched or lent_changed)
+        lent_changed = any(old.base and old.base.created_in_step == BEFORE_ANY_STEP for old in changes.variables)
+        replay = ReplayFacts(
+            run.seconds,
+            touched_files=run.effects.touched_files or statement.saves_files,
+            touched_caller=any(guard.touched or lent_changed for guard in guards),
+            replayable=not run.cut_short,
+        )
+        record.step = replace(record.step, replay=replay)
         return record
 
     def _way_back(self, seen: list[str], bound: list[str]) -> Callable[[], None] | None:

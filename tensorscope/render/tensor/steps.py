@@ -58,7 +58,7 @@ def one_line(step: Step, number: int, width: int, selected: bool = False) -> Tex
 
 def brief(step: Step, number: int, width: int) -> list[Text]:
     """A step that is not selected."""
-    only_answers = step.output and step.effect is Effect.NONE and not step.warnings
+    only_answers = step.output and step.effect is Effect.NONE and not _cautions(step)
     if only_answers and "\n" not in step.output and len(step.output) + 2 <= width // 2:
         return [one_line(step, number, width)]
     output = step.output.split("\n") if step.output else []
@@ -67,7 +67,7 @@ def brief(step: Step, number: int, width: int) -> list[Text]:
         lines[-1] = Text(f"… {len(output) - _BRIEF_OUTPUT_LINES + 1:,} more lines", MUTED)
     if step.error:
         lines.append(plain(f"{step.error.type}: {step.error.message[:width]}".split("\n")[0], BAD))
-    lines += [plain(f"⚠ {warning.message}", CAUTION) for warning in step.warnings]
+    lines += _cautions(step)
     return [step_line(step, number, width), *(Text.assemble(" " * INDENT, line) for line in lines)]
 
 
@@ -90,8 +90,12 @@ def details(step: Step, width: int, terse: bool = False) -> list[Text]:
         ]
     )
     paragraphs += [totals] * bool(totals)
-    paragraphs += [plain(f"⚠ {warning.message}", CAUTION) for warning in step.warnings]
+    paragraphs += _cautions(step)
     return [line for paragraph in paragraphs for line in wrapped(paragraph, width - 1, INDENT)]
+
+
+def _cautions(step: Step) -> list[Text]:
+    return [plain(f"⚠ {told}", CAUTION) for told in (*step.notices, *(warning.message for warning in step.warnings))]
 
 
 def _error(error: StepError, longest: int) -> list[Text]:
@@ -185,13 +189,3 @@ def preview_line(step: Step) -> Text:
 
 def _shape_and_stride(facts: TensorFacts) -> str:
     return f"shape {facts.shape}" + (f", stride {facts.layout.stride}" if facts.layout else "")
-
-
-def consent_question(costly: Sequence[tuple[int, Step]]) -> str:
-    lines = [
-        f"{number:>3}  {clip(step.code.splitlines()[0], 40)}  "
-        + ("(touched files)" if step.touched_files else f"({units.duration(step.seconds)})")
-        for number, step in costly[:5]
-    ]
-    more = [f"     and {len(costly) - 5:,} more"] * (len(costly) > 5)
-    return "\n".join(["The variables are rebuilt by running the steps again, these among them:", "", *lines, *more])

@@ -82,8 +82,8 @@ class StatementRun:
         self.cut_short = False
         self.operand: tuple[str, TensorSnapshot] | None = None
         """The tensor whose view failed, in the user's own words."""
-        self._effects = CapturedEffects()
-        self._seconds = 0.0
+        self.effects = CapturedEffects()
+        self.seconds = 0.0
         self._names = names
         # Kept until the step is judged, because it may rebind the very names that it copied from.
         moves = numpy_steps.moved_names(statement.value)
@@ -92,7 +92,7 @@ class StatementRun:
     def execute(self, action: Callable[[], object], passes: tuple[type[Exception], ...] = ()) -> None:
         """Every failure but those in `passes` becomes the step's error."""
         started = time.perf_counter()
-        with capturing() as self._effects:
+        with capturing() as self.effects:
             try:
                 with self._observer:
                     self.value = action()
@@ -106,7 +106,7 @@ class StatementRun:
                 self.recorder.release()
             for bug in self._observer.bugs:
                 print(bug)
-        self._seconds = time.perf_counter() - started
+        self.seconds = time.perf_counter() - started
 
     def _shown(self, value: object) -> str:
         """Printing a tensor whose storage was freed would crash the process."""
@@ -224,9 +224,6 @@ class StatementRun:
             uncounted=tuple(sorted(recorder.uncounted)),
             fixes=fixes.around_copy(self.statement, recorder.operations, self._names) if can_avoid_copy else (),
             error=self.error,
-            output=self._effects.output,
-            seconds=self._seconds,
-            touched_files=self._effects.touched_files or self.statement.saves_files,
-            replayable=not self.cut_short,
+            output=self.effects.output,
         )
         return StepRecord(step, result.freeze() if result else None, [snapshot for _, snapshot in staged])

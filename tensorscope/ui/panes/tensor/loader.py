@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 from itertools import takewhile
 
 from tensorscope.core.errors import EngineLost
-from tensorscope.protocol.tensor import Inspect, Preview, Read, Step, TensorRef
+from tensorscope.protocol.session import Preview
+from tensorscope.protocol.tensor import Inspect, Read, Step, TensorRef
 from tensorscope.render.tensor.picture import Picture
 from tensorscope.ui.pane import Pane
 from tensorscope.ui.panes.tensor.variable_list import VariableList

@@ -1,7 +1,6 @@
 """Joins the prompt, the steps, the variables and the picture to the session."""
 
-from collections.abc import Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping
 from typing import ClassVar
 
 from rich.text import Text
@@ -10,20 +9,21 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Static
 
-from tensorscope.core.errors import EngineLost, InputError, TensorscopeError
+from tensorscope.core.errors import InputError
 from tensorscope.core.steps.script import opened_path
 from tensorscope.core.text.names import pick_word
 from tensorscope.core.text.quantities import parse_count
-from tensorscope.protocol.tensor import AllowWrites, Complete, Inspect, Step, TensorRef
+from tensorscope.protocol.tensor import Complete, Inspect, TensorRef
 from tensorscope.render.styles import MUTED
 from tensorscope.render.tensor import steps
 from tensorscope.render.text import plain
-from tensorscope.session import Consent, StepSource, failure_to_open
-from tensorscope.ui.pane import GiveUp, OpenPane, Pane, Shared
-from tensorscope.ui.panes.tensor import files, writers
+from tensorscope.session import StepSource
+from tensorscope.ui.pane import OpenPane, Shared
+from tensorscope.ui.panes.tensor import writers
 from tensorscope.ui.panes.tensor.heights import share_out
 from tensorscope.ui.panes.tensor.loader import TensorLoader
 from tensorscope.ui.panes.tensor.prompt import Prompt
+from tensorscope.ui.panes.tensor.session_pane import SessionPane
 from tensorscope.ui.panes.tensor.step_list import StepList
 from tensorscope.ui.panes.tensor.variable_list import VariableList
 from tensorscope.ui.panes.tensor.view import TensorView
@@ -33,7 +33,7 @@ EXAMPLE = StepSource.of_code("x = torch.arange(12.).view(3, 4)", "y = x.transpos
 _WIDE = 110
 
 
-class TensorPane(Pane):
+class TensorPane(SessionPane):
     HELP = (
         "Type Python with torch, np, nn, F and einops. The grid shows a tensor as you index it, and the strip shows "
         "its flat storage; one cursor links them. A colour belongs to the slot that an element was born in, so a view "
@@ -50,17 +50,11 @@ class TensorPane(Pane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,enter", "focus_prompt", show=False),
         Binding("ctrl+t", "lists", "lists", tooltip="go to the steps, then to the variables"),
-        Binding("ctrl+z", "undo", "undo", tooltip="undo the last step"),
-        Binding("ctrl+y", "redo", "redo the step that was undone", show=False),
-        Binding("f8", "allow_writes", "allow writes", tooltip="allow or refuse writes to your program's tensors"),
         Binding("ctrl+r", "rearrange", "rearrange", tooltip="start a rearrange, with the left side filled in"),
-        Binding("ctrl+o", "open", "open", tooltip="open a script or a tensor file"),
-        Binding("ctrl+s", "save", "save", tooltip="save the steps as a script"),
     ]
 
     def __init__(self, shared: Shared) -> None:
         super().__init__(shared)
-        self._session = shared.session
         self._view, self._prompt = TensorView(), Prompt()
         self._steps, self._variables = StepList(shared.session), VariableList(self)
         self._lists = Horizontal(self._steps, self._variables)
@@ -68,7 +62,6 @@ class TensorPane(Pane):
         self._hint = Canvas(lambda width, height: [self._hint_text], id="hint")
         self._loader = TensorLoader(self, self._view, self._variables)
         self._variables_in_front = shared.startup.live
-        self._writes_allowed = False
         self._stale = False
 
     def compose(self) -> ComposeResult:
@@ -79,18 +72,12 @@ class TensorPane(Pane):
 
     def on_mount(self) -> None:
         self._session.listeners.append(self._session_changed)
-        self._session.ask_consent = self._ask_consent
         self._arrange(self.app.size.width, self.app.size.height - 2)
         startup = self.shared.startup
-        try:
-            source = StepSource.of_startup(startup)
-        except TensorscopeError as error:
-            self.post_message(GiveUp(error))
-            return
-        if not (startup.file or startup.code or startup.live):
-            source, self._prompt.placeholder = EXAMPLE, "type Python, such as y.contiguous()"
-        self._session.enter(source)
-        self.attempt(partial(self._start, opens_a_file=bool(startup.file and not source.script)))
+        is_example = not (startup.file or startup.code or startup.live)
+        if is_example:
+            self._prompt.placeholder = "type Python, such as y.contiguous()"
+        self._begin(EXAMPLE if is_example else None)
 
     def enter(self) -> None:
         self.action_focus_prompt()
@@ -119,17 +106,8 @@ class TensorPane(Pane):
         if settings.get("prompt", "") != self._prompt.text:
             self._prompt.fill(settings.get("prompt", ""))
 
-    async def _start(self, opens_a_file: bool) -> None:
-        try:
-            await self._session.work()
-        except EngineLost as error:
-            self.post_message(GiveUp(TensorscopeError(f"{error} Does `python -c 'import torch'` work?")))
-        if opens_a_file and self._session.steps and (failure := failure_to_open(self._session.steps[0])):
-            self.post_message(GiveUp(failure))
-
     def _run(self, code: str) -> None:
-        self._session.enter(StepSource.of_code(code))
-        self._session.unsaved = True
+        self._enter_typed(code)
         self._steps.opened = False
         self._steps.select(len(self._session.steps) - 1)
         self.attempt(self._session.work)
@@ -158,13 +136,6 @@ class TensorPane(Pane):
                     self._variables.clear_filter()
             self._loader.soon(self._look_again)
         self._arrange()
-
-    async def _ask_consent(self, costly: Sequence[tuple[int, Step]]) -> Consent:
-        from tensorscope.ui.widgets.dialogs import Choose
-
-        question = Choose("Run them again?", steps.consent_question(costly), {"y": "run them", "s": "skip them"})
-        answer = await self.app.push_screen_wait(question)
-        return "run" if answer == "y" else "skip" if answer == "s" else "cancel"
 
     async def _look_again(self) -> None:
         await self._loader.refresh()
@@ -280,7 +251,7 @@ class TensorPane(Pane):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "cancel":
             return bool(self._session.waiting or self._prompt.text)
-        return action != "allow_writes" or self.shared.startup.live
+        return super().check_action(action, parameters)
 
     def action_focus_prompt(self) -> None:
         self.screen.set_focus(self._prompt)
@@ -297,26 +268,5 @@ class TensorPane(Pane):
         else:
             self._prompt.fill("")
 
-    def action_undo(self) -> None:
-        async def undo() -> None:
-            if await self._session.undo():
-                self._set_hint(Text("undone; ctrl+y redoes it", MUTED))
-
-        self.attempt(undo)
-
-    def action_redo(self) -> None:
-        self.attempt(self._session.redo)
-
     def action_rearrange(self) -> None:
         self._act_on_picture("rearrange")
-
-    def action_open(self) -> None:
-        self.attempt(partial(files.open_file, self.app, self._session))
-
-    def action_save(self) -> None:
-        self.attempt(partial(files.save_steps, self.app, self._session, self.shared.startup.live))
-
-    def action_allow_writes(self) -> None:
-        self._writes_allowed = allowed = not self._writes_allowed
-        self.attempt(partial(self.shared.engine.ask, AllowWrites(allowed)))
-        self.notify("Steps may now change your program's tensors." if allowed else "Writes are refused again.")

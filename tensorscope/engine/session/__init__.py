@@ -1,0 +1,1 @@
+"""Run steps in the workspace, and take them back."""
