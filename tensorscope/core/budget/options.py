@@ -74,9 +74,9 @@ def read_options(options: Iterable[Option], texts: Mapping[str, str]) -> dict[st
 
 
 def recipe_options(precision: str) -> tuple[Option, ...]:
-    formats = "fp32; amp is autocast; bf16 throughout; master is bf16 with fp32 weights"
+    formats = "amp, fp16: autocast to bf16, fp16; master: bf16 with an fp32 copy"
     aliases = {"float32": "fp32", "float": "fp32", "autocast": "amp", "bfloat16": "bf16", "torch.bfloat16": "bf16"}
-    aliases["torch.float32"] = "fp32"
+    aliases |= {"torch.float32": "fp32", "float16": "fp16", "half": "fp16", "torch.float16": "fp16"}
     return (
         count("batch", "batch", "", "sequences on each GPU in one step"),
         count("seq", "seq", "", f"tokens in a sequence; empty for the model's own, up to {LONGEST_DEFAULT_SEQ:,}"),

@@ -50,7 +50,7 @@ class TrainingPlan:
     @property
     def rating(self) -> str:
         """The format whose peak the matmuls run against."""
-        return "fp32" if self.recipe.precision == "fp32" else self.gpu.training_rating
+        return self.recipe.precision if self.recipe.precision in ("fp32", "fp16") else self.gpu.training_rating
 
     @property
     def peak_rate(self) -> float:

@@ -15,6 +15,8 @@ class Precision:
     compute: int
     state: int
     master: int = 0
+    loss_scaling: bool = False
+    """The matmuls run in float16 and not bfloat16. The loss is scaled up, so that small gradients do not vanish."""
 
     @property
     def autocast(self) -> bool:
@@ -26,6 +28,7 @@ PRECISIONS = {
     "amp": Precision(weight=4, compute=2, state=4),
     "bf16": Precision(weight=2, compute=2, state=2),
     "master": Precision(weight=2, compute=2, state=4, master=4),
+    "fp16": Precision(weight=4, compute=2, state=4, loss_scaling=True),
 }
 
 

@@ -1,4 +1,6 @@
-"""The five things that memory holds, each with a fill that reads without colour and on any background."""
+"""The five things that memory holds, each in a solid colour, or in a texture where there is no colour."""
+
+import os
 
 from rich.text import Text
 
@@ -12,7 +14,10 @@ _FILLS = "█▓▒▚╬"
 
 
 def fill(part: int, width: int = 1) -> Text:
-    return Text.assemble((_FILLS[part] * width, SERIES[part]))
+    """A texture on a background of its own colour looks solid, and shows again in a pipe or a text screenshot."""
+    colour = SERIES[part]
+    # Under NO_COLOR the app turns backgrounds grey, which would still hide the texture.
+    return Text.assemble((_FILLS[part] * width, colour if "NO_COLOR" in os.environ else f"{colour} on {colour}"))
 
 
 def part_label(part: MemoryKind) -> Text:
