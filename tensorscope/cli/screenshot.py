@@ -10,7 +10,7 @@ import re
 
 from tensorscope.cli import app
 from tensorscope.core.errors import InputError
-from tensorscope.core.text.files import as_path, write_text
+from tensorscope.core.text.files import as_path, check_output, write_text
 from tensorscope.launch.client import EngineClient
 from tensorscope.launch.process import EngineProcess
 
@@ -33,6 +33,7 @@ def run(args: argparse.Namespace) -> int:
     out = as_path(args.out)
     if out.suffix.lower() not in (".svg", ".txt"):
         raise InputError(f"{out}: the name must end in .svg or .txt")
+    check_output(out, [as_path(args.file)] if args.file else [])
     size, startup = _parse_size(args.size), app.startup_from(args)
     engine = EngineClient(EngineProcess())
     from tensorscope.launch.terminal import make_app

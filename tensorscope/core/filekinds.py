@@ -9,6 +9,7 @@ from pathlib import Path
 from tensorscope.core.errors import InputError
 
 _HEAD = 8192
+_TENSOR_SUFFIXES = (".safetensors", ".pt", ".pt2", ".pth", ".ckpt", ".bin", ".npy", ".npz", ".pkl", ".onnx", ".gguf")
 
 
 class Kind(Enum):
@@ -55,6 +56,12 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 def is_script(path: Path) -> bool:
     """Whether to run the file as Python, rather than open it for its tensors."""
     return kind_of(path) is Kind.TEXT
+
+
+def holds_tensors(path: Path) -> bool:
+    """Whether an existing file may hold tensors or lead to them. Raw elements can be any bytes, so binary data does."""
+    is_text = kind_of(path) in (Kind.TEXT, Kind.JSON, Kind.WEB_PAGE, Kind.EMPTY)
+    return not is_text or path.name.lower().endswith((*_TENSOR_SUFFIXES, ".index.json"))
 
 
 def kind_of(path: Path) -> Kind:

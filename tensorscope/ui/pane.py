@@ -76,6 +76,17 @@ class Pane(Widget):
         """What `configure` needs to put the fields back as they are now, without starting any work."""
         return {}
 
+    def unsaved_work(self) -> str:
+        """What quitting now would lose, as a phrase such as "2 Bench runs". Empty when there is nothing."""
+        return ""
+
+    def set_aside(self) -> object:
+        """A lesson borrows the pane: clear the user's results from it, and give what `restore` needs."""
+        return None
+
+    def restore(self, kept: object) -> None:
+        """The lesson has ended, and the fields are as they were: show again what `set_aside` gave."""
+
     def check_settings(self, settings: Mapping[str, str]) -> None:
         for key in settings:
             if key not in self.SETTINGS:

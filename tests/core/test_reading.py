@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from tensorscope.core.errors import InputError
 from tensorscope.core.text import units
-from tensorscope.core.text.files import read_json, read_source, read_text, write_text
+from tensorscope.core.text.files import check_output, read_json, read_source, read_text, write_text
 from tensorscope.core.text.names import pick_word
 from tensorscope.core.text.quantities import parse_count, parse_number, parse_size
 
@@ -80,6 +80,34 @@ def test_bad_json_names_the_file(tmp_path, text):
     (tmp_path / "config.json").write_text(text)
     with pytest.raises(InputError, match=r"config\.json"):
         read_json(tmp_path / "config.json")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("run.json", b"PK\x03\x04", "tensor file"),
+        ("tokens", bytes(range(20)), "tensor file"),
+        ("tokens.bin", b"abcd", "tensor file"),
+        ("model.safetensors.index.json", b'{"weight_map": {}}', "tensor file"),
+        ("locked.json", b"{}", "read-only"),
+        ("train.py", b"x = 1", "an input of this run"),
+    ],
+)
+def test_an_output_replaces_nothing_precious(tmp_path, name, content, cause):
+    path, link = tmp_path / name, tmp_path / "link.txt"
+    path.write_bytes(content)
+    path.chmod(0o444 if cause == "read-only" else 0o644)
+    link.symlink_to(path)
+    for target in (path, link):
+        with pytest.raises(InputError, match=cause):
+            write_text(target, "new", inputs=[tmp_path / "train.py"])
+    assert path.read_bytes() == content
+
+
+@pytest.mark.parametrize(("name", "cause"), [(".", "a folder"), ("no/a.json", "no folder"), ("a" * 300, "too long")])
+def test_a_bad_output_path_is_found_without_writing(tmp_path, name, cause):
+    with pytest.raises(InputError, match=cause):
+        check_output(tmp_path / name)
 
 
 def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):

@@ -4,10 +4,13 @@ import importlib.util
 import io
 import json
 import os
+import stat
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from tensorscope.core.errors import InputError
+from tensorscope.core.filekinds import holds_tensors
 
 LARGEST_TEXT_FILE = 16_000_000
 
@@ -69,8 +72,38 @@ def _without_nulls(text: str, path: Path) -> str:
     return text
 
 
-def write_text(path: Path, text: str) -> None:
-    """Replace the file in one step, so that a crash leaves the old one untouched."""
+def check_output(path: Path, inputs: Iterable[Path] = ()) -> None:
+    """Raise InputError unless a text file of ours may be written there. Call it before the work starts."""
+    try:
+        objection = _objection_to_writing(path, inputs)
+    except OSError as error:
+        objection = error.strerror or str(error)
+    if objection:
+        raise InputError(f"cannot write {path}: {objection}")
+
+
+def _objection_to_writing(path: Path, inputs: Iterable[Path]) -> str:
+    if path.is_dir():
+        return "it is a folder"
+    if path.exists():
+        if not path.is_file():
+            return ""  # A pipe or a terminal has nothing to lose.
+        if any(source.exists() and path.samefile(source) for source in inputs):
+            return "it is an input of this run; choose another name"
+        # Root may write to anything, so the mode is asked too.
+        if not (os.access(path, os.W_OK) and path.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)):
+            return "it is read-only"
+        if holds_tensors(path.resolve()):
+            return "that would replace a tensor file or other binary data; choose another name"
+    folder = Path(os.path.realpath(path)).parent
+    if not folder.is_dir():
+        return f"there is no folder {folder}"
+    return "" if os.access(folder, os.W_OK) else f"the folder {folder} is read-only"
+
+
+def write_text(path: Path, text: str, inputs: Iterable[Path] = ()) -> None:
+    """Replace the file in one step, so that a crash leaves the old one untouched. Refuses what `check_output` does."""
+    check_output(path, inputs)
     try:
         if path.exists() and not path.is_file():
             # A pipe or /dev/stdout must be written to, not replaced.

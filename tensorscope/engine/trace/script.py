@@ -27,8 +27,19 @@ _LAUNCHERS = dict.fromkeys(("python", "python3"), "write: tensorscope trace SCRI
 _UNSEEN = "The script's main thread never imported torch. Other threads and child processes are not traced."
 
 
-def trace_script(target: str, arguments: Sequence[str], as_module: bool) -> tuple[int, Findings]:
-    """The exit code that `python` would give, and what the script copied until it ended."""
+def _plain_tracer() -> "Tracer":
+    from tensorscope.engine.trace.tracer import Tracer
+
+    return Tracer()
+
+
+def trace_script(
+    target: str, arguments: Sequence[str], as_module: bool, make_tracer: Callable[[], "Tracer"] = _plain_tracer
+) -> tuple[int, Findings]:
+    """The exit code that `python` would give, and what the script did until it ended.
+
+    `make_tracer` is called once torch has been imported.
+    """
     if target in _LAUNCHERS and not Path(target).exists():
         raise InputError(f"{target} runs the script in another process; {_LAUNCHERS[target]}")
     main = _prepare_module(target) if as_module else _prepare_script(target)
@@ -38,10 +49,8 @@ def trace_script(target: str, arguments: Sequence[str], as_module: bool) -> tupl
     with ExitStack() as stack:
 
         def record() -> None:
-            from tensorscope.engine.trace.tracer import Tracer
-
             if threading.current_thread() is threading.main_thread():
-                tracers.append(Tracer())
+                tracers.append(make_tracer())
                 stack.enter_context(tracers[0].observer)
 
         _after_import("torch", record)

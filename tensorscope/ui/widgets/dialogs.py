@@ -14,7 +14,7 @@ from textual.content import Content
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from tensorscope.core.text.files import as_path
+from tensorscope.core.text.files import as_path, check_output
 from tensorscope.render.styles import KEY, MUTED
 from tensorscope.render.text import plain
 from tensorscope.ui.widgets.form import LineInput
@@ -113,6 +113,7 @@ async def ask_file_to_save(app: App[Any], title: str, hint: str, suggestion: str
     if not typed:
         return None
     path = as_path(typed)
-    if os.path.exists(path):  # noqa: PTH110 - Path.exists raises on a name that is too long
+    check_output(path)
+    if path.exists():
         return path if await app.push_screen_wait(Choose(title, f"{path} exists.", {"y": "replace it"})) else None
     return path

@@ -40,7 +40,8 @@ class Tour:
         self._strip: LessonStrip | None = None
         self._guess: str | None = None
         self._afresh = False
-        self._their_fields: dict[Pane, Mapping[str, str]] = {}
+        self._borrowed: dict[Pane, tuple[Mapping[str, str], object]] = {}
+        """The user's own fields and results, for each pane that the lesson has used."""
         self._turn = asyncio.Lock()
         self._session.listeners.append(self._steps_changed)
         pane.shared.on_close.callback(self._stage.clean_up)
@@ -126,7 +127,8 @@ class Tour:
         failures = list(reading.failures(self._stage.built)) if self._stage.built == self._session.steps else []
         pane, settings = pane_and_settings(reading.scene)
         borrowed = await self._app.pane_named(pane)
-        self._their_fields.setdefault(borrowed, borrowed.current_settings())
+        if borrowed not in self._borrowed:
+            self._borrowed[borrowed] = borrowed.current_settings(), borrowed.set_aside()
         try:
             await self._app.open_pane(pane, await self._stage.picture(settings) if pane == "tensor" else settings)
         except InputError as error:
@@ -180,13 +182,14 @@ class Tour:
         if self._strip:
             self._strip = self.reading = None
             await self._app.main_screen.dock(None)
-            await self._give_fields_back()
+            await self._give_panes_back()
             await self._app.open_pane("learn", {})
             await self._stage.give_back()
 
-    async def _give_fields_back(self) -> None:
-        while self._their_fields:
-            pane, settings = self._their_fields.popitem()
+    async def _give_panes_back(self) -> None:
+        while self._borrowed:
+            pane, (settings, results) = self._borrowed.popitem()
             if settings:
                 with suppress(InputError):  # A field that was left with a mistake in it is marked again.
                     await pane.configure(settings)
+            pane.restore(results)
