@@ -11,11 +11,12 @@ from tensorscope.core.text.names import clip, fold, pick_word
 from tensorscope.learn.model import Lesson, Place
 from tensorscope.learn.parse import parse_lesson
 
-NAMES = (
-    "napkin", "tensors", "dtypes", "devices", "strides", "views", "operations", "einops",
-    "flops", "gradients", "parameters", "data", "optimizers", "training", "precision",
+_COURSE = (
+    "napkin", "tensors", "dtypes", "devices", "strides", "views", "operations", "einops", "flops", "intensity",
+    "gradients", "parameters", "data", "optimizers", "training", "precision", "profiling",
 )  # fmt: skip
 _BUILT_IN = Path(__file__).parent / "lessons"
+NAMES = tuple(name for name in _COURSE if (_BUILT_IN / f"{name}.txt").exists())
 
 
 def load(path: Path) -> Lesson:
