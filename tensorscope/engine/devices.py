@@ -11,15 +11,29 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import torch
 
+from tensorscope.core.bench.plan import RATINGS
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import Gpu, identify
 from tensorscope.core.text.names import advice, clip
 
 Work = Callable[[], object]
 _CGROUP = Path("/sys/fs/cgroup")
+_BACKENDS: Any = torch.backends
+_PRECISION_SWITCHES = {
+    # Each comes before those that inherit from it.
+    "all": _BACKENDS,
+    "cuda": _BACKENDS.cudnn,
+    "matmul": _BACKENDS.cuda.matmul,
+    "conv": _BACKENDS.cudnn.conv,
+    "rnn": _BACKENDS.cudnn.rnn,
+    "cpu matmul": _BACKENDS.mkldnn.matmul,
+    "cpu conv": _BACKENDS.mkldnn.conv,
+    "cpu rnn": _BACKENDS.mkldnn.rnn,
+}
 
 
 class Device:
@@ -164,6 +178,49 @@ def using(device: Device, out_of_memory: str = "") -> Iterator[None]:
         # A broken device fails here too, which must not hide the first error.
         with suppress(RuntimeError):
             device.release()
+
+
+def rating_of(dtype: torch.dtype, device: torch.device, convolution: bool = False) -> str:
+    """The rating that a matmul in `dtype` runs at just now: fp64, fp32, tf32, bf16, fp16, fp8, or the dtype's name.
+
+    A convolution has a TF32 switch of its own, which is on by default. No device is touched, so a fake one will do.
+    """
+    switch = _PRECISION_SWITCHES["conv" if convolution else "matmul"]
+    if dtype == torch.float32 and device.type == "cuda" and switch.fp32_precision == "tf32":
+        return "tf32"
+    name = str(dtype).removeprefix("torch.")
+    return "fp8" if name.startswith("float8") else RATINGS.get(name, name)
+
+
+@contextmanager
+def restoring_tf32() -> Iterator[None]:
+    """Put the TF32 state back afterwards, whichever of torch's three ways was used to set it."""
+    precisions = [(switch, switch.fp32_precision) for switch in _PRECISION_SWITCHES.values()]
+    matmul, cudnn = _older_switches()
+    try:
+        yield
+    finally:
+        # The older switches also set the newer ones, so they go first.
+        matmul_now, cudnn_now = _older_switches()
+        if matmul_now != matmul:
+            torch.set_float32_matmul_precision(matmul or "highest")
+        if cudnn_now != cudnn:
+            torch.backends.cudnn.allow_tf32 = cudnn is not False
+        for switch, precision in precisions:
+            # "none" inherits from the switch above, and is tried first so that an inherited value stays one.
+            for value in ("none", precision):
+                if switch.fp32_precision != precision:
+                    switch.fp32_precision = value
+
+
+def _older_switches() -> tuple[str | None, bool | None]:
+    """torch refuses to read one that a newer switch contradicts. It is then None."""
+    matmul = cudnn = None
+    with suppress(RuntimeError):
+        matmul = torch.get_float32_matmul_precision()
+    with suppress(RuntimeError):
+        cudnn = bool(torch.backends.cudnn.allow_tf32)
+    return matmul, cudnn
 
 
 def _let_go_of_tensors(error: BaseException | None) -> None:
