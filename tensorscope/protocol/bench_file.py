@@ -73,6 +73,9 @@ class _Object:
         self._fields = fields if isinstance(fields, dict) else {}
         self._file, self._place = file, place
 
+    def __contains__(self, key: str) -> bool:
+        return self._fields.get(key) is not None
+
     def _refusal(self, key: str, wanted: str) -> InputError:
         fault = f"must be {wanted}" if key in self._fields else "is missing"
         return InputError(f"{self._file} is not a file of bench results: {self._place}{key} {fault}")
@@ -157,7 +160,9 @@ def _machine(one: _Object, device: str) -> Machine:
 
 
 def _case(one: _Object, *dtypes: str) -> Case:
-    shape = Shape(one.count("m"), one.count("k"), one.count("n"), one.text("label"))
+    shape = Shape(
+        one.count("m"), one.count("k"), one.count("n"), one.text("label"), one.count("batch") if "batch" in one else 1
+    )
     return Case(shape, one.word("dtype", *dtypes), one.word("path", MATMUL, TUNED), one.word("layout", *LAYOUTS))
 
 

@@ -70,7 +70,14 @@ def test_schema_1_still_loads(tmp_path, encoding):
     path = tmp_path / "résultats.json"
     path.write_text(SCHEMA_1.read_text(), encoding=encoding, newline="\r\n")
     fields = json.loads(to_json(run_fields(load_run(path), H100)))
-    assert fields == json.loads(SCHEMA_1.read_text()) | {"recorded": True}
+    assert holds(fields, json.loads(SCHEMA_1.read_text()) | {"recorded": True})
+
+
+def holds(new, old):
+    """Whether all that is in `old` is also in `new`."""
+    if isinstance(old, dict):
+        return all(key in new and holds(new[key], value) for key, value in old.items())
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
 
 
 def test_a_run_from_a_gpu_keeps_its_own_peak(cli, tmp_path):

@@ -16,6 +16,7 @@ from tests.bench.samples import A100, CPU, H100, made_up
     [
         ("1024", [cube(1024)]),
         ("96x160x224", [Shape(96, 160, 224)]),
+        ("8x32x48x64 1x2x3x4", [Shape(32, 48, 64, batch=8), Shape(2, 3, 4)]),
         (" 96 × 160 X 224 ", [Shape(96, 160, 224)]),
         ("16,384x32,768x8,192", [Shape(16384, 32768, 8192)]),
         ("64, 128 1024,2048", [cube(64), cube(128), cube(1024), cube(2048)]),
@@ -27,7 +28,7 @@ def test_shapes_read_as_typed(text, shapes):
     assert list(parse_shapes(text)) == shapes
 
 
-@pytest.mark.parametrize("text", ["", "0x4x4", "4x4", "4x4x4x4", "-4", "1.5", "4x", "..", "1e30", "sqare", "8 " * 65])
+@pytest.mark.parametrize("text", ["", "0x4x4", "4x4", "4x4x4x4x4", "-4", "1.5", "4x", "..", "1e30", "sqare", "8 " * 65])
 def test_a_bad_shape_is_named(text):
     with pytest.raises(InputError, match="shape"):
         parse_shapes(text)

@@ -67,7 +67,7 @@ class Case:
     def nbytes(self) -> int:
         """The least traffic: each operand read once, and the result written once. fp8 gives bfloat16."""
         shape, each = self.shape, find_format(self.dtype).itemsize
-        return (shape.m + shape.n) * shape.k * each + shape.m * shape.n * max(each, 2)
+        return shape.batch * ((shape.m + shape.n) * shape.k * each + shape.m * shape.n * max(each, 2))
 
     @property
     def intensity(self) -> float:
@@ -99,7 +99,7 @@ class BenchPlan:
             Case(shape, dtype, path, "transposed" if path == TUNED or RATINGS.get(dtype) == "fp8" else self.layout): 0
             for shape in shapes
             for dtype in self._dtypes(machine)
-            for path in ((MATMUL, TUNED) if machine.tuned and dtype == "float32" else (MATMUL,))
+            for path in ((MATMUL, TUNED) if machine.tuned and dtype == "float32" and shape.batch == 1 else (MATMUL,))
         }
         return sorted(cases, key=lambda case: case.order)
 
@@ -149,6 +149,8 @@ def why_unsupported(case: Case, machine: Machine) -> str | None:
         if case.dtype == "tf32":
             return "not supported on this device; tf32 is a mode of the tensor cores in recent GPUs"
         return f"not supported on this device; it has no {case.dtype} matmul"
+    if case.rating == "fp8" and case.shape.batch > 1:
+        return "torch has no batched fp8 matmul"
     if case.rating == "fp8" and not machine.is_cpu and (case.shape.k % 16 or case.shape.n % 16):
         return "fp8 needs K and N to be multiples of 16"
     return None

@@ -1,5 +1,6 @@
 """Matmul shapes: as people type them, and the presets."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,28 +12,30 @@ from tensorscope.core.text.quantities import parse_count
 LONGEST_SIDE = 2**31 - 1
 MOST_SHAPES = 64
 _LONGEST_TEXT = 4096
-_EXAMPLES = "1024, 96x160x224 or 64..2048"
+_EXAMPLES = "1024, MxKxN as in 96x160x224, BxMxKxN for a batch, or 64..2048"
 
 
 @dataclass(frozen=True, order=True)
 class Shape:
-    """(m × k) @ (k × n)"""
+    """(m × k) @ (k × n), for each matrix of a batch."""
 
     m: int
     k: int
     n: int
     label: str = field(default="", compare=False)
+    batch: int = 1
 
     @property
     def flops(self) -> int:
-        return 2 * self.m * self.k * self.n
+        return 2 * self.batch * self.m * self.k * self.n
 
     @property
     def square(self) -> bool:
-        return self.m == self.k == self.n
+        return self.m == self.k == self.n and self.batch == 1
 
     def __str__(self) -> str:
-        return f"{self.m}×{self.k}×{self.n}"
+        sides = f"{self.m}×{self.k}×{self.n}"
+        return sides if self.batch == 1 else f"{self.batch}×{sides}"
 
 
 def cube(side: int, label: str = "") -> Shape:
@@ -78,7 +81,7 @@ PRESETS = (
 
 
 def parse_shapes(text: str) -> tuple[Shape | Preset, ...]:
-    """Presets, sides, MxKxN and sweeps, with spaces between them. A comma inside a number groups thousands."""
+    """Presets, sides, MxKxN, BxMxKxN and sweeps, with spaces between them. A comma inside a number groups thousands."""
     if len(text) > _LONGEST_TEXT:
         raise InputError(f"shape: over {_LONGEST_TEXT:,} characters")
     tight = re.sub(r"(?<=\d) ?([x×*]|\.\.) ?(?=\d)", r"\1", " ".join(text.lower().split()))
@@ -95,11 +98,14 @@ def _parse_word(word: str) -> Sequence[Shape | Preset]:
         return [pick(word, {preset.name: preset for preset in PRESETS}, "shape preset")]
     sweep = ".." in word
     parts = word.split("..") if sweep else re.split("[x×*]", word)
-    if len(parts) not in ((2,) if sweep else (1, 3)) or not all(parts):
+    if len(parts) not in ((2,) if sweep else (1, 3, 4)) or not all(parts):
         raise InputError(f"shape: cannot read {clip(word)!r}; write it like {_EXAMPLES}")
     sides = [parse_count(part, "shape") for part in parts]
     if max(sides) > LONGEST_SIDE:
         raise InputError(f"shape: a side of {clip(word)!r} is over {LONGEST_SIDE:,}")
     if sweep:
         return _doubling(min(sides), max(sides))
-    return [cube(sides[0]) if len(sides) == 1 else Shape(sides[0], sides[1], sides[2])]
+    if len(sides) == 1:
+        return [cube(sides[0])]
+    *batch, m, k, n = sides
+    return [Shape(m, k, n, batch=math.prod(batch))]

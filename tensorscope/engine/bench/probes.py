@@ -4,12 +4,15 @@ import statistics
 from dataclasses import dataclass, replace
 from time import perf_counter
 
+import torch
+
 from tensorscope.core.bench.plan import Case
 from tensorscope.core.bench.results import Baseline
 from tensorscope.core.bench.shapes import Shape, cube
 from tensorscope.engine.bench.contention import Contention
 from tensorscope.engine.bench.products import prepared
 from tensorscope.engine.bench.timing import FEWEST_SAMPLES, Timer
+from tensorscope.engine.devices import Device, rating_of
 
 _FIRST_SIDE = 256
 _TRUSTED_SECONDS, _TELLING_BYTES = 0.02, 2**24
@@ -30,6 +33,18 @@ class Cost:
         return self.setup + (1 + FEWEST_SAMPLES) * self.call
 
 
+def _corner(shape: Shape, side: int) -> Shape:
+    """The part of a product that has no longer side, and at most the FLOPs of a square of that side."""
+    one = Shape(min(shape.m, side), min(shape.k, side), min(shape.n, side))
+    return replace(one, batch=min(shape.batch, cube(side).flops // one.flops, side * side))
+
+
+def best_matmul_rate(device: Device, dtype: torch.dtype) -> float:
+    """The FLOP/s of a square that keeps the device busy, for a device that has no rated peak."""
+    name = "tf32" if rating_of(dtype, device.torch) == "tf32" else str(dtype).removeprefix("torch.")
+    return Probes(Timer(device)).baseline(Case(_SMALLEST, name)).flop_per_s
+
+
 class Probes:
     def __init__(self, timer: Timer) -> None:
         self._timer = timer
@@ -42,8 +57,7 @@ class Probes:
         # Loading the kernels that fill operands must not count as time per byte.
         with prepared(replace(case, shape=_SMALLEST), self._timer.device.torch):
             self._timer.device.synchronize()
-        while side < max(shape.m, shape.k, shape.n):
-            corner = replace(case, shape=Shape(min(shape.m, side), min(shape.k, side), min(shape.n, side)))
+        while (corner := replace(case, shape=_corner(shape, side))) != case:
             probe = self._cost(corner)
             setup, call = probe.setup * case.nbytes / corner.nbytes, probe.call * shape.flops / corner.shape.flops
             cost = Cost(setup, call, probe.disturbed)

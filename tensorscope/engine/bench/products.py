@@ -27,10 +27,9 @@ class Product:
 
     def error_of(self, result: torch.Tensor) -> float:
         """Compare a grid of elements with float64 on the CPU, relative to the size of a typical one."""
-        rows, columns = (slice(None, None, math.ceil(side / _CHECKED_LINES)) for side in result.shape)
-        a, b, got = (
-            part.cpu().double() for part in (self.a[rows], self.b[:, columns], result.to_dense()[rows, columns])
-        )
+        a, b, got = (whole[-1] if whole.ndim == 3 else whole for whole in (self.a, self.b, result.to_dense()))
+        rows, columns = (slice(None, None, math.ceil(side / _CHECKED_LINES)) for side in got.shape)
+        a, b, got = (part.cpu().double() for part in (a[rows], b[:, columns], got[rows, columns]))
         typical = float(a.square().sum() * b.square().sum() / len(b)) ** 0.5
         # A floor, since a lone product of two small numbers may underflow without being wrong.
         return float(torch.dist(got, a @ b)) / max(typical, 0.1)
@@ -42,7 +41,7 @@ def tolerance(case: Case) -> float:
 
 def memory_needed(case: Case, on_cpu: bool) -> int:
     shape = case.shape
-    elements = (shape.m + shape.n) * shape.k + shape.m * shape.n
+    elements = shape.batch * ((shape.m + shape.n) * shape.k + shape.m * shape.n)
     checked = (min(shape.m, _CHECKED_LINES) + min(shape.n, _CHECKED_LINES)) * shape.k * 16
     # oneDNN has its own copies, fp8 is drawn in float32, and a CPU may widen the narrow dtypes as it works.
     copies = 2 if case.path == TUNED else case.rating == "fp8" or (on_cpu and case.rating in ("fp16", "bf16"))
@@ -54,9 +53,12 @@ def prepared(case: Case, device: torch.device) -> Iterator[Product]:
     """torch's settings are as the case needs them inside, and as they were afterwards."""
     shape = case.shape
     dtype = torch.float32 if case.dtype == "tf32" else getattr(torch, case.dtype)
-    a = _random(shape.m, shape.k, dtype, device)
-    transposed = case.layout == "transposed"
-    b = _random(shape.n, shape.k, dtype, device).t() if transposed else _random(shape.k, shape.n, dtype, device)
+    batch = (shape.batch,) if shape.batch > 1 else ()
+    a = _random((*batch, shape.m, shape.k), dtype, device)
+    if case.layout == "transposed":
+        b = _random((*batch, shape.n, shape.k), dtype, device).mT
+    else:
+        b = _random((*batch, shape.k, shape.n), dtype, device)
     with ExitStack() as settings:
         settings.enter_context(_fp32_precision("tf32" if case.dtype == "tf32" else "ieee"))
         if case.path == TUNED:
@@ -66,13 +68,14 @@ def prepared(case: Case, device: torch.device) -> Iterator[Product]:
             out = torch.zeros(shape.m, shape.n, dtype=torch.bfloat16, device=device)
             multiply = partial(scaled_mm, a, b, torch.ones((), dtype=torch.float32, device=device), out)
         else:
-            multiply = partial(torch.mm, a, b, out=torch.zeros(shape.m, shape.n, dtype=dtype, device=device))
+            out = torch.zeros(*batch, shape.m, shape.n, dtype=dtype, device=device)
+            multiply = partial(torch.bmm if batch else torch.mm, a, b, out=out)
         yield Product(a, b, multiply)
 
 
-def _random(rows: int, columns: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+def _random(size: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     """Zeros and ones would run faster, because fewer transistors switch. `randn` has no fp8."""
-    return torch.randn(rows, columns, dtype=dtype if dtype.itemsize > 1 else torch.float32, device=device).to(dtype)
+    return torch.randn(size, dtype=dtype if dtype.itemsize > 1 else torch.float32, device=device).to(dtype)
 
 
 @contextmanager
