@@ -1,10 +1,15 @@
 """Every format is one record here. `name` is torch's, `bits` those of one value, `itemsize` an element's bytes."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
+from typing import TypeVar
 
-from tensorscope.core.text.names import pick
+from tensorscope.core.errors import InputError
+from tensorscope.core.text.names import clip, fold, misspelt
+
+T = TypeVar("T")
 
 
 class Specials(Enum):
@@ -140,9 +145,37 @@ FORMATS: tuple[Format, ...] = (
     ComplexFormat("complex64", FLOAT32, ("cfloat", "c64", "complex")),
     ComplexFormat("complex32", FLOAT16, ("chalf", "c32")),
 )
-_SPELLINGS = {fmt.name: fmt for fmt in FORMATS} | {alias: fmt for fmt in FORMATS for alias in fmt.aliases}
+SPELLINGS = {fmt.name: fmt for fmt in FORMATS} | {alias: fmt for fmt in FORMATS for alias in fmt.aliases}
+# No format has these widths, so they are slips. Any other number may name a format that we lack, as in int2 or fp24.
+_WIDTH_SLIPS = {str(width + off): str(width) for width in (16, 32, 64) for off in (-1, 1)}
+_USUAL_NAMES = (
+    "fp32",
+    "fp16",
+    "bf16",
+    "e4m3",
+    "e5m2",
+    "int8",
+    "uint8",
+    "uint16",
+    "mxfp8",
+    "mxfp4",
+    "nvfp4",
+    "nf4",
+    "int4",
+)
 
 
 def find_format(name: str) -> Format:
-    """Takes aliases and any letter case. Raises InputError, with the nearest valid name."""
-    return pick(re.sub(r"(?i)^\s*(torch|np|numpy)\.", "", name), _SPELLINGS, "dtype")
+    return look_up(name, SPELLINGS)
+
+
+def look_up(name: str, spellings: Mapping[str, T]) -> T:
+    """Takes any letter case and a prefix such as `torch.`. Raises InputError, with advice."""
+    bare = re.sub(r"(?i)^\s*(torch|np|numpy)\.", "", name)
+    for spelling, fmt in spellings.items():
+        if fold(spelling) == fold(bare):
+            return fmt
+    if meant := misspelt(re.sub(r"\d+", lambda width: _WIDTH_SLIPS.get(width[0], width[0]), bare), spellings):
+        raise InputError(f"unknown dtype {clip(bare)!r}; did you mean {meant}?")
+    usual = ", ".join(name for name in _USUAL_NAMES if name in spellings)
+    raise InputError(f"unknown dtype {clip(bare)!r}; choose from {usual}, or another that `tensorscope dtype` lists")

@@ -1,5 +1,6 @@
-"""Look up a name as people type it, or say which valid one is nearest."""
+"""Look up a name as people type it, or say which valid one it misspells."""
 
+import math
 import re
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
@@ -8,6 +9,8 @@ from tensorscope.core.errors import InputError
 
 T = TypeVar("T")
 _MOST_LISTED = 12
+_MOST_TYPOS = 2
+_LONG_WORD = 8
 YES_OR_NO = dict.fromkeys(("yes", "on", "true", "1"), True) | dict.fromkeys(("no", "off", "false", "0"), False)
 
 
@@ -35,10 +38,36 @@ def pick_word(name: str, words: Iterable[str], kind: str) -> str:
 
 
 def advice(name: str, choices: Iterable[str]) -> str:
-    from difflib import get_close_matches
-
-    spellings = {fold(choice): choice for choice in choices}
-    if close := get_close_matches(fold(clip(name)), spellings, n=1):
-        return f"did you mean {spellings[close[0]]}?"
-    listed = list(spellings.values())
+    listed = list({fold(choice): choice for choice in choices}.values())
+    if meant := misspelt(name, listed):
+        return f"did you mean {meant}?"
     return f"choose from {', '.join(listed[:_MOST_LISTED])}{', …' if listed[_MOST_LISTED:] else ''}"
+
+
+def misspelt(name: str, choices: Iterable[str]) -> str | None:
+    """The choice that `name` is a slip of the keys for, and never one that merely looks like it.
+
+    Numbers and the short codes around them tell things apart, so 4080 is no slip for 4090, nor A100 for H100, nor
+    uint4 for int4. Only a word can be misspelt.
+    """
+    typed = _words(clip(name))
+    typos = {choice: sum(map(_typos, typed, words)) for choice in choices if len(words := _words(choice)) == len(typed)}
+    return min((choice for choice in typos if typos[choice] <= _MOST_TYPOS), key=typos.__getitem__, default=None)
+
+
+def _words(name: str) -> list[str]:
+    """Runs of digits and runs of letters. A name without a number is one word."""
+    return re.findall(r"\d+|[^\W\d_]+", name.casefold()) if re.search(r"\d", name) else [fold(name)]
+
+
+def _typos(typed: str, word: str) -> float:
+    """How many letters are wrong, missing, extra or out of place; inf if that makes it another word."""
+    from difflib import SequenceMatcher
+
+    if typed == word:
+        return 0
+    longest, same_letters = max(len(typed), len(word)), sorted(typed) == sorted(word)
+    if word.isdecimal() or not (same_letters or (longest > 2 and typed[:1] == word[:1])):
+        return math.inf
+    wrong = longest - sum(match.size for match in SequenceMatcher(None, typed, word).get_matching_blocks())
+    return wrong if wrong == 1 or longest >= _LONG_WORD else math.inf
