@@ -74,7 +74,8 @@ async def test_bad_input_is_named_and_the_last_good_value_stays():
 @synchronous
 async def test_bits_from_memory_keep_their_payload_and_source_until_edited():
     async with dtypes(view="sum") as ui:
-        ui.app.post_message(OpenPane("dtypes", {"dtype": "float32", "value": "0xffc00abc", "source": "y[2, 1]"}))
+        element = {"dtype": "float32", "value": "0xffc00abc", "source": "y[2, 1]", "tensor": "y", "index": "2,1"}
+        ui.app.post_message(OpenPane("dtypes", element))
         await ui.settle()
         await ui.press("down", "up")
         assert "y[2, 1] in memory, as float32" in ui.text and "bytes bc 0a c0 ff" in ui.text

@@ -41,7 +41,7 @@ class DtypesPane(Pane):
         " finfo lists the limits; values lists bit patterns; sum adds a step until the total stalls; tensor weighs the"
         " Tensor pane's tensor in every format; cast ranks all your tensors by what they lose in one.\n\n" + GLOSSARY
     )
-    SETTINGS = ("dtype", "value", "source", "bit", "view", *SUM_DEFAULTS, "tensor", "run")
+    SETTINGS = ("dtype", "value", "source", "bit", "view", *SUM_DEFAULTS, "tensor", "index", "run")
     BINDINGS: ClassVar[list[BindingType]] = [
         # With priority, the keys that follow in a burst already find the focus in its new place.
         Binding("enter", "type", "type", tooltip="type a value; e does it too", priority=True),
@@ -199,7 +199,7 @@ class DtypesPane(Pane):
         """The view in which these settings can be seen."""
         if settings.keys() & SUM_DEFAULTS:
             return "sum"
-        if "tensor" in settings:
+        if "tensor" in settings and "index" not in settings:
             return "tensor"
         return "bits" if settings.keys() & {"value", "bit"} else self._names.current
 
