@@ -103,7 +103,8 @@ class Cuda(Device):
 
     @property
     def gpu(self) -> Gpu | None:
-        return identify(self.name, torch.cuda.get_device_properties(self.torch).multi_processor_count)
+        card = torch.cuda.get_device_properties(self.torch)
+        return identify(card.name, card.multi_processor_count, card.total_memory)
 
     def free_memory(self) -> int:
         # Blocks in torch's cache look taken to the driver, but are ours to reuse.

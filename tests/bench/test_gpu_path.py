@@ -36,6 +36,7 @@ def cuda(monkeypatch):
             return 2.0
 
     card = SimpleNamespace(name="NVIDIA H100 80GB HBM3", multi_processor_count=132, major=9, minor=0, log=log)
+    card.total_memory = 85 * 10**9
     stand_ins = {
         "Event": Event,
         "synchronize": lambda device: log.append("synchronize"),

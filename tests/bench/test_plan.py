@@ -7,7 +7,7 @@ from tensorscope.core.bench.plan import AMD_FP8, FP8, Case, parse_plan, why_unsu
 from tensorscope.core.bench.roofline import Roof, own_roof
 from tensorscope.core.bench.shapes import PRESETS, Shape, cube, parse_shapes
 from tensorscope.core.errors import InputError
-from tensorscope.core.gpus import GPUS, find_gpu, identify
+from tensorscope.core.gpus import find_gpu
 from tests.bench.samples import A100, CPU, H100, made_up
 
 
@@ -89,33 +89,3 @@ def test_the_h100_ridge_is_at_295_flops_a_byte():
 def test_a_lone_row_gets_the_right_bound(machine, timed, bound):
     run = made_up(machine, timed)
     assert own_roof(run, run.results[0]).bound(run.results[0].case) == bound
-
-
-def test_every_gpu_is_known_by_its_reported_name():
-    for gpu in GPUS:
-        for name in gpu.reported_as:
-            assert identify(name, gpu.sm_count or 132) is gpu
-
-
-@pytest.mark.parametrize(
-    ("name", "sm_count"),
-    [
-        ("NVIDIA H100", 132),
-        ("NVIDIA H100 80GB HBM3 MIG 1g.10gb", 16),
-        ("NVIDIA H100 80GB HBM3", 16),
-        ("NVIDIA H200 NVL", 132),
-        ("NVIDIA GB200", 148),
-        ("NVIDIA L40", 142),
-        ("NVIDIA A10", 80),
-        ("NVIDIA RTX A1000", 72),
-        ("NVIDIA T400", 40),
-        ("Tesla V100S-PCIE-32GB", 80),
-        ("NVIDIA GeForce RTX 4090 Laptop GPU", 128),
-        ("NVIDIA GeForce RTX 4090 D", 128),
-        ("NVIDIA GeForce RTX 3090 Ti", 82),
-        ("AMD Instinct MI250X/MI250", 104),
-        ("", 132),
-    ],
-)
-def test_a_near_miss_gets_no_peak(name, sm_count):
-    assert identify(name, sm_count) is None

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from tensorscope.core.bench.plan import Case, Machine
 from tensorscope.core.errors import InputError
-from tensorscope.core.gpus import GPUS, Gpu
+from tensorscope.core.gpus import ALL_GPUS, Gpu
 from tensorscope.core.text.names import clip
 
 
@@ -89,7 +89,7 @@ class BenchRun:
 
     @property
     def gpu(self) -> Gpu | None:
-        return next((gpu for gpu in GPUS if gpu.name == self.machine.rated_as), None)
+        return next((gpu for gpu in ALL_GPUS if gpu.name == self.machine.rated_as), None)
 
     def bandwidth(self, kind: str = "copy") -> float | None:
         return next((transfer.bytes_per_s for transfer in self.transfers if transfer.kind == kind), None)

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from tensorscope.core.bench.plan import DEFAULTS, LAYOUTS, BenchPlan, parse_dtypes, parse_seconds
 from tensorscope.core.bench.shapes import PRESETS, parse_shapes
 from tensorscope.core.budget.options import Option, choice, read_options
-from tensorscope.core.gpus import GPUS, REFERENCE, find_gpu
+from tensorscope.core.gpus import ALL_GPUS, REFERENCE, find_gpu
 
 _PRESETS = tuple(preset.name for preset in PRESETS)
-_GPUS = tuple(gpu.name for gpu in GPUS)
+_GPUS = tuple(gpu.name for gpu in ALL_GPUS)
 _SHAPE_HELP = f"1024, 96x160x224, 64..2048, or {', '.join(_PRESETS)}"
 _AGAINST_HELP = "the GPU whose dense peak MFU is measured against"
 OPTIONS = (
