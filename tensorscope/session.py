@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from tensorscope.core.errors import EngineLost, InputError, Interrupted, TensorscopeError
-from tensorscope.core.filekinds import is_script
+from tensorscope.core.filekinds import TextKind, text_kind_of
 from tensorscope.core.kinds import Effect
 from tensorscope.core.steps import script, statements
 from tensorscope.core.steps.script import ScriptEntry
@@ -34,7 +34,7 @@ class StepSource:
 
     @classmethod
     def of_file(cls, path: Path, raw_dtype: str | None = None) -> "StepSource":
-        if raw_dtype is None and is_script(path):
+        if raw_dtype is None and text_kind_of(path) is TextKind.SCRIPT:
             return cls(tuple(script.load(read_source(path), str(path))), str(path))
         return cls((ScriptEntry(script.opening(str(path.absolute()), raw_dtype)),))
 

@@ -1,4 +1,4 @@
-"""Tell what a file is from its first bytes, whatever its name says."""
+"""Tell what a file is from its first bytes. Its name counts only where they leave a doubt."""
 
 import json
 import re
@@ -31,6 +31,19 @@ class Kind(Enum):
     GGUF = "a GGUF file"
     HDF5 = "an HDF5 file"
     TAR = "a tar archive"
+    ONNX = "an ONNX file"
+    EXECUTORCH = "an ExecuTorch program"
+
+
+class TextKind(Enum):
+    """What a file of text or JSON is for. The value completes "the file is …"."""
+
+    SCRIPT = "text"
+    NOTEBOOK = "a Jupyter notebook"
+    TABLE = "a table of text, such as CSV"
+    MISNAMED = "text under a tensor file's name"
+    TRACE_REPORT = "a trace report"
+    OTHER_JSON = "JSON"
 
 
 _BINARY_STARTS = {
@@ -38,12 +51,15 @@ _BINARY_STARTS = {
     Kind.NPY: rb"\x93NUMPY",
     # torch's magic number, as each pickle protocol writes it.
     Kind.OLD_TORCH: rb"\x80[\x02-\x05](?:\x95.{8})?\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19|L119547037146038801333356L",
-    Kind.SAFETENSORS: rb'.{4}\0{4}\{\s*["}]',
+    Kind.SAFETENSORS: rb'.{4}\0{4}\s*\{\s*["}]',
     Kind.PICKLE: rb"\x80[\x02\x03][c}\](]|\x80[\x04\x05]\x95",
     Kind.COMPRESSED: rb"\x1f\x8b\x08|\xfd7zXZ\0|\x28\xb5\x2f\xfd|BZh\d1AY&SY",
     Kind.GGUF: rb"GGUF.\0",
     Kind.HDF5: rb"\x89HDF\r\n",
     Kind.TAR: rb".{257}ustar[\0 ]",
+    # A protobuf that gives its version and then the producer's name.
+    Kind.ONNX: rb"\x08[\x03-\x1f]\x12[\x03-\x40][A-Za-z][ -~]{2}",
+    Kind.EXECUTORCH: rb".{2}\0\0ET\d\d",
 }
 _TEXT_STARTS = {
     Kind.LFS_POINTER: r"version https://(?:git-lfs|hawser)\.github\.com/spec",
@@ -51,11 +67,26 @@ _TEXT_STARTS = {
     Kind.WEB_PAGE: r"(?i)\s*<(?:!doctype|html|\?xml)",
 }
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1f]")
+_JSON_KEYS = {TextKind.NOTEBOOK: r'"(?:cells|nbformat|worksheets)"\s*:', TextKind.TRACE_REPORT: r'"copies"\s*:\s*\['}
+_TABLE_ROW = re.compile(r"(?:[^=(\[#]*[,;\s])?[-+]?\.?\d[\d.e+-]*(?:[,;\s][^=(\[]*)?")
 
 
-def is_script(path: Path) -> bool:
-    """Whether to run the file as Python, rather than open it for its tensors."""
-    return kind_of(path) is Kind.TEXT
+def text_kind_of(path: Path) -> TextKind | None:
+    """None for a file that is neither text nor JSON."""
+    kind, suffix = kind_of(path), path.suffix.lower()
+    if kind not in (Kind.TEXT, Kind.JSON):
+        return None
+    if suffix in _TENSOR_SUFFIXES:
+        return TextKind.MISNAMED
+    if suffix == ".ipynb":
+        return TextKind.NOTEBOOK
+    text = _as_text(_head(path) or b"") or ""
+    if kind is Kind.JSON:
+        return next((kind for kind, key in _JSON_KEYS.items() if re.search(key, text)), TextKind.OTHER_JSON)
+    # The first line may be a heading.
+    rows = [line[:200] for line in text.splitlines() if line.strip()][1:6]
+    has_rows = suffix != ".py" and rows and all(map(_TABLE_ROW.fullmatch, rows))
+    return TextKind.TABLE if has_rows or suffix in (".csv", ".tsv") else TextKind.SCRIPT
 
 
 def holds_tensors(path: Path) -> bool:
@@ -65,17 +96,9 @@ def holds_tensors(path: Path) -> bool:
 
 
 def kind_of(path: Path) -> Kind:
-    try:
-        mode = path.stat().st_mode
-        if stat.S_ISDIR(mode):
-            return Kind.FOLDER
-        if not stat.S_ISREG(mode):
-            # A pipe can be read once only, and cannot be mapped.
-            return Kind.TEXT
-        with path.open("rb") as file:
-            head = file.read(_HEAD)
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    head = _head(path)
+    if head is None:
+        return Kind.FOLDER if path.is_dir() else Kind.TEXT
     if not head:
         return Kind.TEXT if path.suffix.lower() == ".py" else Kind.EMPTY
     for kind, start in _BINARY_STARTS.items():
@@ -83,8 +106,19 @@ def kind_of(path: Path) -> Kind:
             return kind
     text = _as_text(head)
     if text is None:
-        return Kind.RAW
+        return Kind.ONNX if path.suffix.lower() == ".onnx" else Kind.RAW
     return next((kind for kind, start in _TEXT_STARTS.items() if re.match(start, text)), Kind.TEXT)
+
+
+def _head(path: Path) -> bytes | None:
+    """None for a folder, and for a pipe, which can be read once only."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            return None
+        with path.open("rb") as file:
+            return file.read(_HEAD)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _as_text(head: bytes) -> str | None:

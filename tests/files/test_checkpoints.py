@@ -3,6 +3,7 @@ import collections
 import datetime
 import enum
 import functools
+import itertools
 import os
 import pickle
 import random
@@ -219,3 +220,20 @@ def test_a_checkpoint_from_a_big_endian_machine(reopen, tmp_path):
         for name in old.namelist():
             new.writestr(name, b"big" if name.endswith("byteorder") else old.read(name))
     assert open_tensors(tmp_path / "big.pt")["w"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("axes", list(itertools.permutations(range(3))))
+def test_a_permuted_array_in_a_protocol_5_pickle(tmp_path, axes):
+    array = np.arange(24).reshape(2, 3, 4).transpose(axes)
+    (tmp_path / "a.pkl").write_bytes(pickle.dumps({"a": array}, 5))
+    assert open_tensors(tmp_path / "a.pkl")["a"].tolist() == array.tolist()
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+def test_every_array_is_opened_or_named(reopen, caplog, protocol):
+    boxed = np.empty(1, object)
+    boxed[0] = np.ones(2)
+    saved = {"set": {torch.ones(1)}, "keyed": {torch.ones(1): 1}, "boxed": boxed}
+    saved |= {"words": np.array(["a"]), "masked": np.ma.ones(2), "records": np.zeros(1, "i4,f4")}
+    assert {name.partition(".")[0] for name in reopen(saved, pickle_protocol=protocol)} == {"set", "keyed", "boxed"}
+    assert "words and records" in caplog.text and "masked" in caplog.text

@@ -1,6 +1,8 @@
 import json
+import pickle
 import random
 
+import ml_dtypes
 import numpy as np
 import psutil
 import pytest
@@ -8,7 +10,7 @@ import torch
 from safetensors.torch import save_file
 
 from tensorscope.core.errors import InputError
-from tensorscope.core.filekinds import is_script
+from tensorscope.core.filekinds import TextKind, text_kind_of
 from tensorscope.engine.files import open_tensors
 
 WEIGHT = torch.arange(12.0).view(3, 4)
@@ -21,6 +23,10 @@ WRITERS = {
     "npz": lambda file: np.savez(file, w=WEIGHT.numpy()),
     "compressed": lambda file: np.savez_compressed(file, w=WEIGHT.numpy()),
 }
+
+
+def is_script(path):
+    return text_kind_of(path) is TextKind.SCRIPT
 
 
 @pytest.fixture(params=WRITERS)
@@ -153,10 +159,13 @@ def test_npz_gives_the_numbers_in_it(tmp_path):
     assert opened == {"table.id": [1], "table.score": [0.5], "one": 3, "none": []}
 
 
-def test_an_object_array_is_refused(tmp_path):
+def test_an_object_array_is_left_out_by_name(tmp_path, caplog):
     np.savez(tmp_path / "d.npz", x=np.ones(1), meta={"a": 1})
-    with pytest.raises(InputError, match=r"d\.npz holds an object array \(meta\)"):
-        open_tensors(tmp_path / "d.npz")
+    assert list(open_tensors(tmp_path / "d.npz")) == ["x"]
+    assert "left out meta: an object array" in caplog.text
+    np.save(tmp_path / "d.npy", {"a": 1})
+    with pytest.raises(InputError, match=r"d\.npy holds no tensors.*an object array"):
+        open_tensors(tmp_path / "d.npy")
 
 
 @pytest.mark.parametrize("tokens", [range(300, 306), [640, 125, 9], [72, 101, 108], [0, 0, 0], [50256, 464, 3290]])
@@ -175,7 +184,6 @@ def test_raw_tokens(tmp_path, tokens):
         (np.random.default_rng(0).normal(size=64).tobytes(), "--dtype"),
         (b"", "empty"),
         (b"<!DOCTYPE html><title>401</title>", "web page"),
-        (b'{"n_layer": 2}', "no weight_map"),
         (b"GGUF\x03\0\0\0", "GGUF"),
         (b"\x1f\x8b\x08\0", "unpack"),
     ],
@@ -190,11 +198,79 @@ def test_other_files_are_named_for_what_they_are(tmp_path, content, cause):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 @pytest.mark.parametrize("lines", [1, 1000])
 def test_a_script_in_any_encoding(tmp_path, encoding, lines):
-    (tmp_path / "script.pt").write_bytes(("x = torch.ones(2)  # café\r\n" * lines).encode(encoding))
-    assert is_script(tmp_path / "script.pt")
+    (tmp_path / "script.txt").write_bytes(("x = torch.ones(2)  # café\r\n" * lines).encode(encoding))
+    assert is_script(tmp_path / "script.txt")
 
 
 def test_a_missing_file(tmp_path):
     for read in (is_script, open_tensors):
         with pytest.raises(InputError, match=r"cannot read .*gone\.pt"):
             read(tmp_path / "gone.pt")
+
+
+def write_safetensors(path, header, body, lead=""):
+    text = (lead + json.dumps(header)).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text + body)
+
+
+def test_one_unknown_dtype_does_not_block_a_safetensors_file_with_a_padded_header(tmp_path, caplog):
+    header = {
+        "odd": {"dtype": "F6_E2M3", "shape": [4], "data_offsets": [0, 3]},
+        "w": {"dtype": "U8", "shape": [2], "data_offsets": [3, 5]},
+    }
+    write_safetensors(tmp_path / "m", header, b"...\x07\x08", lead="  \n ")
+    assert {name: value.tolist() for name, value in open_tensors(tmp_path / "m").items()} == {"w": [7, 8]}
+    assert "left out odd: torch has no dtype for F6_E2M3" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:Stored array in format 3")
+def test_field_names_in_npy_format_3(tmp_path):
+    np.save(tmp_path / "t.npy", np.array([(1, 2)], dtype=[("温度", "i4"), ("é", "f4")]))
+    assert list(open_tensors(tmp_path / "t.npy")) == ["t.温度", "t.é"]
+
+
+@pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2"])
+@pytest.mark.parametrize("order", "CF")
+def test_an_npy_of_a_type_that_numpy_lacks_opens_with_dtype(tmp_path, name, order):
+    np.save(tmp_path / "w.npy", WEIGHT.numpy().astype(getattr(ml_dtypes, name), order=order))
+    with pytest.raises(InputError, match="--dtype bfloat16"):
+        open_tensors(tmp_path / "w.npy")
+    with pytest.raises(InputError, match="not float32"):
+        open_tensors(tmp_path / "w.npy", "float32")
+    assert open_tensors(tmp_path / "w.npy", name)["w"].tolist() == WEIGHT.to(getattr(torch, name)).tolist()
+
+
+@pytest.mark.parametrize("write", [WRITERS["npy"], WRITERS["old"], lambda file: pickle.dump({"w": WEIGHT}, file)])
+def test_a_second_object_in_one_file_is_not_passed_over_in_silence(tmp_path, caplog, write):
+    with (tmp_path / "w").open("wb") as file:
+        write(file)
+        write(file)
+    assert list(open_tensors(tmp_path / "w")) == ["w"]
+    assert "left out the rest of the file" in caplog.text
+
+
+def test_a_folder_names_the_tensor_files_that_it_did_not_open(model, caplog):
+    open_tensors(model)
+    assert "left out training_args.bin" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("m", b"\x08\x08\x12\x07pytorch:\x02\x12\x00", "an ONNX file"),
+        ("m.onnx", b"\x08\x08:\x02\x12\x00", "an ONNX file"),
+        ("config.json", b'{"n_layer": 2}', "no weight_map"),
+        ("m.pte", b"\x1c\0\0\0ET12", "ExecuTorch"),
+        ("rows.csv", b"name,city\nAda,London\n", "a table"),
+        ("rows.txt", b"x;y\r\n1,5;2\r\n-3;4e-2\r\n", "a table"),
+        ("rows.dat", b"1.0 2.0\n3.0 4.0\n", "a table"),
+        ("m.safetensors", b"open('ran', 'w')\n", "text under a tensor file's name"),
+        ("M.PT", b"Entry not found", "text under a tensor file's name"),
+    ],
+)
+def test_what_is_not_read_is_named_and_never_run(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    assert not is_script(tmp_path / name)
+    for dtype in (None, "uint8") if "ONNX" in cause else (None,):
+        with pytest.raises(InputError, match=cause):
+            open_tensors(tmp_path / name, dtype)

@@ -11,8 +11,9 @@ import numpy as np
 import torch
 
 from tensorscope.core.text.names import clip
-from tensorscope.engine.arrays import Array
-from tensorscope.engine.files.memory import Unreadable, part, tensor_over
+from tensorscope.engine.files.checkpoint import TRAILING
+from tensorscope.engine.files.memory import Opening, Unreadable, part, tensor_over
+from tensorscope.engine.files.naming import Named
 
 _LARGEST_HEADER = 100_000_000
 _LARGEST_NPY_HEADER = 65_536
@@ -24,7 +25,7 @@ _SAFETENSORS_DTYPES = {
 }  # fmt: skip
 
 
-def read_safetensors(data: memoryview) -> Iterator[tuple[str, Array]]:
+def read_safetensors(data: memoryview, opening: Opening) -> Iterator[Named]:
     """The safetensors package is not used, because it cannot map a file that is larger than memory."""
     length = int.from_bytes(data[:8], "little")
     if length > _LARGEST_HEADER:
@@ -37,7 +38,8 @@ def read_safetensors(data: memoryview) -> Iterator[tuple[str, Array]]:
     for name, entry in sorted(header.items(), key=lambda item: _natural(item[0])):
         dtype = getattr(torch, _SAFETENSORS_DTYPES.get(entry["dtype"], ""), None)
         if dtype is None:
-            raise Unreadable(f"holds {clip(name)} as {clip(entry['dtype'])}, a dtype that torch does not have")
+            opening.leave_out(name, f"torch has no dtype for {clip(entry['dtype'])}")
+            continue
         shape, (start, end) = entry["shape"], entry["data_offsets"]
         if entry["dtype"] == "F4":
             # The file counts values, and torch counts pairs of them.
@@ -54,30 +56,59 @@ def _natural(name: str) -> str:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name)
 
 
-def read_npy(data: memoryview, name: str) -> Iterator[tuple[str, Array]]:
-    """The array if it holds numbers, or each field of a structured one that does."""
-    width = 2 if bytes(data[6:7]) == b"\x01" else 4
+def read_npy(data: memoryview, name: str, opening: Opening, raw_dtype: str = "") -> Iterator[Named]:
+    """The array if it holds numbers, or each field of a structured one that does.
+
+    For a type that NumPy lacks, such as bfloat16, the header gives only a size, and `raw_dtype` says which it is.
+    """
+    (shape, fortran, dtype), start = _npy_header(data, name)
+    is_unnamed = dtype.kind == "V" and not dtype.names
+    if raw_dtype and not is_unnamed:
+        raise Unreadable(f"is a NumPy file of {dtype.name}, not raw elements; leave out --dtype")
+    if dtype.hasobject:
+        opening.leave_out(name, "an object array is pickled Python, not numbers")
+        return
+    body = part(data, start, math.prod(shape) * dtype.itemsize, clip(name))
+    if start + len(body) < len(data):
+        opening.leave_out("the rest of the file", TRAILING)
+    if raw_dtype:
+        elements = read_raw(body, raw_dtype)
+        if elements.itemsize != dtype.itemsize:
+            raise Unreadable(f"holds {dtype.itemsize}-byte elements, so they are not {raw_dtype}")
+        yield (
+            name,
+            elements.view(shape[::-1]).permute(*reversed(range(len(shape)))) if fortran else elements.view(shape),
+        )
+    elif is_unnamed:
+        opening.leave_out(name, "the file names no type for it; a .npy opens with one, as in --dtype bfloat16")
+    elif dtype.itemsize:
+        yield from _numeric(name, np.frombuffer(body, dtype).reshape(shape, order="F" if fortran else "C"), opening)
+
+
+def _npy_header(data: memoryview, name: str) -> tuple[tuple[tuple[int, ...], bool, np.dtype[Any]], int]:
+    """The shape, whether the order is Fortran's, and the dtype; then where the elements start."""
+    version = bytes(data[6:7])
+    width = 2 if version == b"\x01" else 4
     length = int.from_bytes(part(data, 8, width, "the header"), "little")
     if length > _LARGEST_NPY_HEADER:
         raise Unreadable(f"is damaged: the header of {clip(name)} claims {length:,} bytes")
-    read_header = np.lib.format.read_array_header_1_0 if width == 2 else np.lib.format.read_array_header_2_0
-    header = io.BytesIO(part(data, 8, width + length, "the header"))
-    shape, fortran, dtype = read_header(header, max_header_size=_LARGEST_NPY_HEADER)
-    if dtype.hasobject:
-        raise Unreadable(f"holds an object array ({clip(name)}), which is pickled Python and not numbers")
-    body = part(data, 8 + width + length, math.prod(shape) * dtype.itemsize, clip(name))
-    if dtype.itemsize:
-        yield from _numeric(name, np.frombuffer(body, dtype).reshape(shape, order="F" if fortran else "C"))
+    text = bytes(part(data, 8 + width, length, "the header")).decode("utf-8" if version == b"\x03" else "latin-1")
+    # NumPy's public parser takes no UTF-8, nor the 1-byte float that ml_dtypes writes for float8_e5m2.
+    header = text.replace("'descr': '<f1'", "'descr': '|V1'").encode("ascii", "backslashreplace")
+    stream = io.BytesIO(len(header).to_bytes(4, "little") + header)
+    return np.lib.format.read_array_header_2_0(stream, max_header_size=len(header)), 8 + width + length
 
 
-def _numeric(name: str, array: np.ndarray[Any, Any]) -> Iterator[tuple[str, Array]]:
+def _numeric(name: str, array: np.ndarray[Any, Any], opening: Opening) -> Iterator[Named]:
     if array.dtype.kind in "biufc":
         yield name, array
+    elif not array.dtype.names:
+        opening.leave_out(name, "only arrays of numbers are read")
     for field in array.dtype.names or ():
-        yield from _numeric(f"{name}.{field}", array[field])
+        yield from _numeric(f"{name}.{field}", array[field], opening)
 
 
-def read_raw(data: memoryview, dtype_name: str) -> Array:
+def read_raw(data: memoryview, dtype_name: str) -> torch.Tensor:
     dtype = getattr(torch, dtype_name, None)
     if not isinstance(dtype, torch.dtype):
         raise Unreadable(f"cannot be read as {dtype_name}, because torch has no tensors of that dtype")

@@ -3,18 +3,23 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tensorscope.core.text.names import clip
 from tensorscope.engine.arrays import Array
-from tensorscope.engine.files.memory import Unreadable
+from tensorscope.engine.files.memory import Opening, Unreadable
 from tensorscope.engine.files.pickles import Pickled, StorageRef, name_of
+from tensorscope.engine.files.rebuild import LeftOut
 
+Named = tuple[str, Array]
 MOST_TENSORS = 500_000
 _MODULE_PARTS = ("_parameters", "_buffers", "_modules")
+_CONTAINERS = (Pickled, StorageRef, dict, list, tuple, set, frozenset)
 # A file called torch.npy must not hide the module at the prompt.
 _TAKEN = ("torch", "np", "einops", "nn", "F", "rearrange", "reduce", "repeat", "einsum")
+_NEEDED_BUILTINS = ("globals", "len", "print", "range")
 
 
 def identifier(path: Path) -> str:
@@ -25,7 +30,19 @@ def identifier(path: Path) -> str:
     return name if name.isidentifier() else f"t_{name}"
 
 
-def without_collisions(found: Iterable[tuple[str, Array]]) -> dict[str, Array]:
+def variable_names(keys: Collection[str]) -> dict[str, str]:
+    """New names for the top-level keys that would hide something at the prompt, or be hidden there."""
+    renamed: dict[str, str] = {}
+    for key in keys:
+        if key in (*_TAKEN, *_NEEDED_BUILTINS, "_") or key.startswith("__"):
+            name = f"{key.strip('_') or 'tensor'}_"
+            while name in keys or name in renamed.values():
+                name += "_"
+            renamed[key] = name
+    return renamed
+
+
+def without_collisions(found: Iterable[Named]) -> dict[str, Array]:
     """{"a.b": x, "a": {"b": y}} has two tensors called a.b; the later one becomes a.b_2."""
     pairs = list(found)
     taken = {name for name, _ in pairs}
@@ -41,18 +58,26 @@ def without_collisions(found: Iterable[tuple[str, Array]]) -> dict[str, Array]:
 
 
 def named_tensors(
-    saved: object, stem: str, build: Callable[[Pickled | StorageRef], Array | None]
-) -> Iterator[tuple[str, Array]]:
-    found: list[tuple[str, Array]] = []
+    saved: object, stem: str, build: Callable[[Pickled | StorageRef], Array | None], opening: Opening
+) -> Iterator[Named]:
+    found: list[Named] = []
     # Objects being visited, which breaks cycles, and those without tensors, which are not worth a second visit.
     closed: dict[int, object] = {}
 
+    def name_at(path: tuple[str, ...]) -> str:
+        """A name at the prompt cannot start with a position."""
+        return ".".join(path if path and path[0] and not path[0].isdecimal() else (stem, *path))
+
     def visit(value: object, path: tuple[str, ...]) -> None:
-        if not isinstance(value, Pickled | StorageRef | dict | list | tuple) or id(value) in closed:
+        if not isinstance(value, _CONTAINERS) or id(value) in closed:
             return
-        if isinstance(value, Pickled | StorageRef) and (tensor := build(value)) is not None:
-            # A name at the prompt cannot start with a position.
-            found.append((".".join(path if path and path[0] and not path[0].isdecimal() else (stem, *path)), tensor))
+        try:
+            tensor = build(value) if isinstance(value, Pickled | StorageRef) else None
+        except LeftOut as why:
+            opening.leave_out(name_at(path), str(why))
+            return
+        if tensor is not None:
+            found.append((name_at(path), tensor))
             if len(found) > MOST_TENSORS:
                 raise Unreadable(f"names over {MOST_TENSORS:,} tensors, which is the limit")
             return
@@ -64,6 +89,11 @@ def named_tensors(
             del closed[id(value)]
 
     visit(saved, ())
+    if isinstance(saved, dict):
+        named = [*(name for name, _ in found), *(name for names in opening.left_out.values() for name in names)]
+        roots = {name.partition(".")[0] for name in named}
+        keys = (key for key in saved if isinstance(key, str) and key.isidentifier())
+        opening.other_values += [clip(key) for key in keys if key not in roots]
     return iter(found)
 
 
@@ -71,7 +101,7 @@ def _children(value: object) -> Iterator[tuple[str | None, Any]]:
     """A child without a key adds nothing to the name."""
     if isinstance(value, dict):
         yield from _keyed(value.items())
-    elif isinstance(value, list | tuple):
+    elif isinstance(value, list | tuple | set | frozenset):
         yield from _keyed(enumerate(value))
     elif isinstance(value, Pickled):
         yield from _keyed(value.entries)
@@ -102,3 +132,5 @@ def _keyed(pairs: Iterable[tuple[Any, Any]]) -> Iterator[tuple[str, Any]]:
         parts = key if isinstance(key, tuple) else (key,)
         readable = all(part is None or isinstance(part, str | int | float) for part in parts)
         yield ".".join(map(str, parts)) if readable else str(position), child
+        if not readable:
+            yield f"{position}.key", key

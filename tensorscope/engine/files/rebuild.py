@@ -10,7 +10,7 @@ import torch
 
 from tensorscope.core.layout.strides import Layout
 from tensorscope.engine.arrays import Array
-from tensorscope.engine.files.memory import Unreadable
+from tensorscope.engine.files.memory import Unreadable, strided_over
 from tensorscope.engine.files.pickles import Pickled, StorageRef, name_of
 
 # Quantized tensors open as the integers that they store.
@@ -20,6 +20,10 @@ _STORAGE_DTYPES = {
     "Bool": torch.bool, "ComplexDouble": torch.complex128, "ComplexFloat": torch.complex64, "Untyped": torch.uint8,
     "QInt8": torch.int8, "QInt32": torch.int32, "QUInt8": torch.uint8,
 }  # fmt: skip
+
+
+class LeftOut(Exception):
+    """One array cannot be made, and the rest of the file can. The message says why."""
 
 
 def dtype_of(ref: StorageRef) -> torch.dtype:
@@ -63,7 +67,7 @@ class Rebuilder:
             case "from_type" | "from_type_v2":
                 return self._tensor(name_of(args[0]), args[2])
             case "meta_tensor_no_storage":
-                return torch.empty_strided(args[1], args[2], dtype=_named(args[0], torch.dtype), device="meta")
+                return torch.empty_strided(args[1], args[2], dtype=torch_constant(args[0], torch.dtype), device="meta")
             case "sparse_tensor":
                 return self._sparse(*args)
             case "_load_from_bytes":
@@ -75,13 +79,11 @@ class Rebuilder:
         flat = self.build(source)
         if not isinstance(flat, torch.Tensor):
             raise Unreadable("is damaged: a tensor has no storage")
-        tensor = torch.empty(0, dtype=_named(dtype, torch.dtype) if dtype else flat.dtype)
-        if Layout(shape, stride, offset).span.stop * tensor.itemsize > flat.nbytes:
-            raise Unreadable(f"is damaged: a tensor of shape {shape} reaches beyond its storage")
-        return tensor.set_(flat.untyped_storage(), offset, shape, stride)
+        element_type = torch_constant(dtype, torch.dtype) if dtype else flat.dtype
+        return strided_over(flat.untyped_storage(), element_type, Layout(shape, stride, offset))
 
     def _sparse(self, layout: Pickled, parts: tuple[Any, ...]) -> torch.Tensor:
-        kind = _named(layout.args[0], torch.layout)
+        kind = torch_constant(layout.args[0], torch.layout)
         count = 2 if kind == torch.sparse_coo else 3
         tensors: list[Any] = [self.build(saved) for saved in parts[:count]]
         shape = parts[count].args[0]
@@ -92,7 +94,7 @@ class Rebuilder:
             return torch.sparse_compressed_tensor(rows, columns, values, shape, layout=kind, check_invariants=True)
 
 
-def _named(saved: object, kind: type) -> Any:
+def torch_constant(saved: object, kind: type) -> Any:
     """torch's own dtype or layout of that name."""
     name = saved if isinstance(saved, str) else name_of(saved)
     found = vars(torch).get(name.removeprefix("torch."))
@@ -115,15 +117,22 @@ def _bytes(saved: Any) -> bytes:
 
 
 def _array(saved: Pickled) -> Array | None:
+    axes = None
     if saved.name.endswith("multiarray._reconstruct"):
         shape, dtype, fortran, data = saved.state[-4:]
-    elif saved.name.endswith("numeric._frombuffer") and len(saved.args) == 4:
-        data, dtype, shape, order = saved.args
-        fortran = order == "F"
+    elif saved.name.endswith("numeric._frombuffer"):
+        data, dtype, shape, order, *more = saved.args
+        fortran, axes = order == "F", more[0] if more else None
+    elif saved.name.endswith("._mareconstruct"):
+        raise LeftOut("a masked array is not read")
     else:
         return None
     code = dtype.args[0]
+    if isinstance(data, list):
+        return None  # An array of objects, which are searched like those in any list.
     if not (isinstance(code, str) and re.fullmatch(r"[biufc]\d+", code)):
-        return None
+        raise LeftOut("in a pickle, only arrays of NumPy's own number types are read")
     flat = np.frombuffer(bytearray(_bytes(data)), np.dtype(code).newbyteorder(dtype.state[1]))
-    return flat.reshape(shape, order="F" if fortran else "C")
+    array = flat.reshape(shape, order="F" if fortran else "C")
+    # Protocol 5 writes a permuted array in the order of its memory.
+    return array if axes is None else array.transpose(axes)
