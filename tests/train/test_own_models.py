@@ -19,7 +19,7 @@ def build():
 READS_VALUES = """
 class Net(nn.Linear):
     def forward(self, x):
-        assert x.sum().item() != 0
+        x[super().forward(x) != 0].sum()
         return {"loss": super().forward(x).sum() * 0 + 7}
 
 def build(dim=4):
@@ -159,6 +159,6 @@ def build():
 
 
 def test_running_out_of_memory_points_to_fake(cli, own):
-    source = READS_VALUES.replace("assert x.sum().item() != 0", "torch.empty(int(x.sum().item()) << 55)")
+    source = READS_VALUES.replace(".sum()\n", ".new_empty(1 << 57)\n")
     done = cli("step", own(source), "--device", "cpu")
     assert done.code == 2 and "ran out of memory" in done.err and "--fake" in done.err

@@ -73,7 +73,7 @@ class Observer(torch_private.DispatchMode):
         runner = _runners.get(id(op)) or _runners.setdefault(id(op), _Runner.of(op))
         if self._follows_nodes:
             self._finder.note_new_nodes()
-        if runner.is_composite and _can_run_in_parts(op, args):
+        if runner.is_composite and torch_private.can_run_in_parts(op, tensors_in(args)):
             return torch_private.run_with_callers_state(op, args, kwargs, in_parts_under=self)
         event = OpEvent(runner.info, args, kwargs, self._finder)
         for hook in self._guards:
@@ -181,13 +181,3 @@ _runners: dict[int, _Runner] = {}
 
 def _is_dense(tensor: Any) -> bool:
     return type(tensor) in PLAIN_TYPES and tensor.layout is torch.strided
-
-
-def _can_run_in_parts(op: Op, args: Sequence[Any]) -> bool:
-    """Under inference_mode, `reshape` and `@` arrive whole, with their copies and their FLOPs inside."""
-    tensors = tensors_in(args)
-    return bool(tensors) and all(
-        not (torch_private.is_wrapper(tensor) or tensor.is_nested or tensor.is_quantized or tensor.is_mkldnn)
-        and torch_private.runs_in_parts(op, tensor.device.type, tensor.layout)
-        for tensor in tensors
-    )

@@ -110,6 +110,10 @@ def _line(frame: FrameType | None) -> Line:
     return NOWHERE if frame is None else _shared_line(frame.f_code.co_filename, frame.f_lineno or 0)
 
 
+def running_line() -> Line:
+    return _line(_search(sys._getframe())[0])
+
+
 class SiteFinder:
     """Blames work in backward on the forward line that caused it, since `loss.backward()` says nothing."""
 

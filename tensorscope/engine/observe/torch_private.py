@@ -11,8 +11,10 @@ from operator import or_
 from typing import Any
 
 import torch
+from torch._subclasses import fake_tensor
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._device import DeviceContext
 from torch.utils._python_dispatch import TorchDispatchMode
 
 Op = Any
@@ -130,13 +132,27 @@ def _has_kernel(op: Op, key: Any) -> bool:
         return False
 
 
+@cache
 def is_composite(op: Op) -> bool:
     """Whether the operation is made of others. A mode sees these whole only under inference_mode."""
     return _has_kernel(op, _Key.CompositeImplicitAutograd)
 
 
+def can_run_in_parts(op: Op, tensors: Sequence[torch.Tensor]) -> bool:
+    """Under inference_mode, `reshape` and `@` arrive whole, with their copies and their FLOPs inside."""
+    return (
+        is_composite(op)
+        and bool(tensors)
+        and all(
+            not (is_wrapper(tensor) or tensor.is_nested or tensor.is_quantized or tensor.is_mkldnn)
+            and _runs_in_parts(op, tensor.device.type, tensor.layout)
+            for tensor in tensors
+        )
+    )
+
+
 @cache
-def runs_in_parts(op: Op, device: str, layout: torch.layout) -> bool:
+def _runs_in_parts(op: Op, device: str, layout: torch.layout) -> bool:
     """Whether torch itself would run a composite as other operations, for lack of a kernel of its own."""
     prefix = "" if layout == torch.strided else "Sparse" if layout == torch.sparse_coo else "SparseCsr"
     return not any(_has_kernel(op, key) for key in (getattr(_Key, prefix + device.upper(), _Key.Meta), *_ANY_KERNEL))
@@ -259,3 +275,67 @@ def hidden_from_fast_paths(mode: TorchFunctionMode) -> Iterator[None]:
 def module_members(module: torch.nn.Module) -> dict[str, object]:
     """Its own parameters, buffers and children, without running any of its code."""
     return {**module._parameters, **module._buffers, **module._modules}
+
+
+def without_modes() -> AbstractContextManager[object]:
+    """Inside, no dispatch mode sees an operation."""
+    return _C._DisableTorchDispatch()  # type: ignore[no-any-return]
+
+
+# The rest is for fake tensors.
+
+DefaultDevice = DeviceContext
+"""What `with torch.device(…)` and `set_default_device` enter."""
+parse_to = _C._nn._parse_to
+"""Reads the arguments of `Module.to`."""
+SHAPE_DEPENDS_ON_VALUES = (fake_tensor.DataDependentOutputException, fake_tensor.DynamicOutputShapeException)
+NO_FAKE_KERNEL = (fake_tensor.UnsupportedOperatorException, fake_tensor.UnsupportedFakeTensorException)
+
+
+@cache
+def fake_tensor_mode() -> fake_tensor.FakeTensorMode:
+    return fake_tensor.FakeTensorMode(allow_fallback_kernels=False, allow_non_fake_inputs=True)
+
+
+def storage_at(address: int, device: torch.device, nbytes: int) -> Any:
+    """A storage over memory that it does not own."""
+    return _C._construct_storage_from_data_pointer(address, device, nbytes)
+
+
+@cache
+def empty_on(device: torch.device, dtype: torch.dtype, inference: bool) -> torch.Tensor:
+    """A plain tensor whose device keeps its index, which `torch.empty` drops for the CPU."""
+
+    class Wrapper(torch.Tensor):
+        __torch_dispatch__ = classmethod(lambda *args: NotImplemented)  # type: ignore[assignment]
+
+    with unwatched(), without_modes():
+        empty = torch.empty(0, dtype=dtype, device="cpu")
+        empty.data = torch.Tensor._make_wrapper_subclass(Wrapper, (0,), dtype=dtype, device=device)
+    return empty
+
+
+@contextmanager
+def aten_overrides() -> Iterator[Any]:
+    """A `torch.library.Library`. What is registered with it lasts until the block ends."""
+    try:
+        with torch.library._scoped_library("aten", "IMPL") as library:
+            yield library
+    finally:
+        _keys_to_reopen.cache_clear()
+
+
+def autocast_operations(device: str) -> set[Op]:
+    """Those that autocast handles on the CPU or on CUDA."""
+    names = _C._dispatch_get_registrations_for_dispatch_key(f"Autocast{device}")
+    parts = (name.removeprefix("aten::").partition(".") for name in names if name.startswith("aten::"))
+    return {getattr(getattr(torch.ops.aten, name), overload or "default") for name, _, overload in parts}
+
+
+def without_cpu_autocast() -> AbstractContextManager[object]:
+    return _C._ExcludeDispatchKeyGuard(_C.DispatchKeySet(_Key.AutocastCPU))  # type: ignore[no-any-return]
+
+
+def run_composite(op: Op, *args: Any, **kwargs: Any) -> Any:
+    """Run torch's own version of an operation that has been overridden."""
+    return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)

@@ -30,9 +30,7 @@ _LARGEST_FAKE = 2**60
 
 def train(request: Train, context: Context) -> TrainReport:
     job = request.job
-    device = pick_device(job.device)
-    if job.fake:
-        device = Device()
+    device = Device() if job.fake else pick_device(job.device)
     load_compiler()
     # From here on an interrupt is safe, and the pane may send one.
     context.progress(TrainReport())
@@ -52,7 +50,9 @@ def _run(job: Job, device: Device, progress: OnProgress) -> TrainReport:
 @contextmanager
 def _task(job: Job, device: Device) -> Iterator[Task]:
     torch.manual_seed(job.seed)
-    tensors = fake_mode() if job.fake else nullcontext()
+    tensors = (
+        fake_mode(as_on_cuda=isinstance(job.model, OwnModel) and job.device != "cpu") if job.fake else nullcontext()
+    )
     if isinstance(job.model, OwnModel):
         with loaded(job.model, job.seed) as factory, tensors:
             yield own_task(job, factory, device.torch)
@@ -65,18 +65,18 @@ def _refuse_what_cannot_run(job: Job, device: Device, advice: str) -> None:
     model = job.model
     if isinstance(model, Transformer) and not model.gpt2 and model.head_dim % 2:
         raise InputError(f"{model.name}: rotary positions need an even head_dim, not {model.head_dim}")
-    peak = _rehearse(job) if isinstance(model, OwnModel) else step_memory(model, job.recipe).peak
+    peak = _rehearse(job, device) if isinstance(model, OwnModel) else step_memory(model, job.recipe).peak
     if peak > _LARGEST_FAKE:
         raise InputError(f"{job.title} would need {size(peak)}, more than torch can count even on fake tensors")
     if not job.fake and peak > _USABLE_SHARE * (free := device.free_memory()):
         raise InputError(f"{job.title} needs about {size(peak)}, and {device.torch} has {size(free)} free. {advice}")
 
 
-def _rehearse(job: Job) -> int:
+def _rehearse(job: Job, device: Device) -> int:
     """The peak of the user's model, as far as fake tensors can tell. The real run reports any error."""
     if job.fake:
         return 0
-    fake, quiet, peak = replace(job, fake=True), io.StringIO(), 0
+    fake, quiet, peak = replace(job, fake=True, device=device.kind), io.StringIO(), 0
     with suppress(UserCodeError), redirect_stdout(quiet), redirect_stderr(quiet), _task(fake, Device()) as task:
         # This much is known even if the forward pass needs values.
         trained = sum(weight.numel() for weight in task.module.parameters() if weight.requires_grad)

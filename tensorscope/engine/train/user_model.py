@@ -13,7 +13,6 @@ from tensorscope.core.errors import UserCodeError
 from tensorscope.core.text.units import listing
 from tensorscope.core.train.job import Job
 from tensorscope.engine.arrays import map_tensors, tensors_within
-from tensorscope.engine.observe.torch_private import is_fake
 from tensorscope.engine.train.source import Factory
 from tensorscope.engine.train.task import Task, initialize
 
@@ -59,8 +58,6 @@ def _checked(result: object, job: Job) -> tuple[nn.Module, Any]:
     module, inputs = result
     if not any(parameter.requires_grad for parameter in module.parameters()):
         raise UserCodeError(f"the module from {name} has no parameters to train")
-    if job.fake and not all(map(is_fake, module.parameters())):
-        raise UserCodeError(f"--fake needs {name} to build its module inside the function")
     return module, inputs
 
 
