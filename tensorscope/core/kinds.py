@@ -46,6 +46,11 @@ class MemoryKind(StrEnum):
     """Everything else: inputs, buffers and short-lived results."""
 
 
+class NonFiniteKind(StrEnum):
+    NAN = "nan"
+    INF = "inf"
+
+
 class CopyKind(StrEnum):
     """Why elements were copied. docs/trace.md says what makes each."""
 

@@ -9,7 +9,9 @@ from textual.binding import Binding, BindingType
 from tensorscope.core.budget.models import Transformer
 from tensorscope.core.budget.options import FieldError, switch
 from tensorscope.core.errors import Interrupted, TensorscopeError
+from tensorscope.core.text.files import as_path
 from tensorscope.core.train.job import OPTIONS, Job, OwnModel, read_job
+from tensorscope.protocol.trace_file import load_report
 from tensorscope.protocol.train import Train, TrainReport
 from tensorscope.render.sheet import paragraph
 from tensorscope.render.styles import BAD
@@ -33,7 +35,7 @@ class TrainPane(WorksheetPane):
         "again by itself when a ‹choice› changes. f counts on fake tensors, which have no data, so any size fits. "
         "Your own model is file.py:function, where the function returns (module, inputs). ctrl+c stops a run."
     )
-    SETTINGS = (*(option.key for option in OPTIONS), "view", "run")
+    SETTINGS = (*(option.key for option in OPTIONS), "view", "run", "report")
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "submit", "run", tooltip="run the steps, and measure one"),
         Binding("f", "fake", "fake", tooltip="count the step on fake tensors, or go back to real ones"),
@@ -65,6 +67,10 @@ class TrainPane(WorksheetPane):
 
     async def configure(self, settings: Mapping[str, str]) -> None:
         self._opened = True
+        if "report" in settings:
+            copies = load_report(as_path(settings["report"])).findings.copies
+            self._pages.report(", ".join(f"{row.file}:{row.line}" for row in copies))
+            return
         asked = _RUN.read(settings["run"]) == "on" if "run" in settings else None
         self.views.show(settings.get("view", self.views.view))
         self.form.fill({key: text for key, text in settings.items() if key not in ("view", "run")})
