@@ -34,8 +34,8 @@ def load_report(path: Path) -> TraceReport:
     try:
         if (schema := _read(int, top["schema"], "schema")) != SCHEMA:
             raise InputError(f"{path} has schema {schema}, and this tensorscope reads {SCHEMA}; upgrade it")
-        findings = _read(Findings, top, "")
-        return dataclasses.replace(_read(TraceReport, top | {"findings": {}}, ""), findings=findings)
+        report: TraceReport = _read(TraceReport, top | {"findings": {}}, "")
+        return dataclasses.replace(report, findings=_read(Findings, top, ""))
     except _Misfit as misfit:
         raise InputError(f"{path} is a damaged trace report: {str(misfit).lstrip('.')}") from None
 
