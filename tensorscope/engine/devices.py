@@ -8,13 +8,15 @@ import subprocess
 import sys
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from tensorscope.core.bench.kinds import DeviceKind
 from tensorscope.core.bench.plan import RATINGS
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import Gpu, identify
@@ -39,13 +41,13 @@ _PRECISION_SWITCHES = {
 class Device:
     """The CPU, and the base of the others. `torch` is what to pass as `device=`."""
 
-    def __init__(self, where: str = "cpu") -> None:
-        self.torch = torch.device(where)
+    def __init__(self, where: str = "cpu", note: str = "") -> None:
+        """`note` is a sentence for the user, when the CPU stands in for a GPU that is present."""
+        self.torch, self.note = torch.device(where), note
 
     @property
-    def kind(self) -> str:
-        """cpu, cuda, rocm or mps."""
-        return self.torch.type
+    def kind(self) -> DeviceKind:
+        return DeviceKind(self.torch.type)
 
     @property
     def name(self) -> str:
@@ -58,6 +60,10 @@ class Device:
 
     def free_memory(self) -> int:
         return _free_host_memory()
+
+    def as_current(self) -> AbstractContextManager[object]:
+        """Inside, whatever names no GPU in particular goes to this one."""
+        return nullcontext()
 
     def synchronize(self) -> None:
         """Wait for the work that has been queued."""
@@ -94,8 +100,8 @@ class Cuda(Device):
     """NVIDIA, and AMD through ROCm, which torch also calls cuda."""
 
     @property
-    def kind(self) -> str:
-        return "rocm" if torch.version.hip else "cuda"
+    def kind(self) -> DeviceKind:
+        return DeviceKind.ROCM if torch.version.hip else DeviceKind.CUDA
 
     @property
     def name(self) -> str:
@@ -111,6 +117,24 @@ class Cuda(Device):
         cached = torch.cuda.memory_reserved(self.torch) - torch.cuda.memory_allocated(self.torch)
         return torch.cuda.mem_get_info(self.torch)[0] + cached
 
+    def why_unsupported(self) -> str:
+        """A sentence, if this build of torch has no kernels that the card can run. It makes no context."""
+        # On its first use of CUDA, torch warns of the same at length.
+        with warnings.catch_warnings(action="ignore"):
+            card, built = torch.cuda.get_device_properties(self.torch), torch.cuda.get_arch_list()
+        if self.kind is DeviceKind.ROCM:
+            arch = card.gcnArchName.partition(":")[0]
+            runs = any(one.partition(":")[0] == arch or "generic" in one for one in built)
+        else:
+            arch = f"sm_{card.major}{card.minor}"
+            runs = any(_runs_on(one, card.major, card.minor) for one in built)
+        if runs or not built:
+            return ""
+        return f"torch {torch.__version__} has no kernels for the {card.name} ({arch}); install a build that has."
+
+    def as_current(self) -> AbstractContextManager[object]:
+        return torch.cuda.device(self.torch)
+
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.torch)
 
@@ -121,7 +145,7 @@ class Cuda(Device):
     def time(self, work: Work, calls: int = 1, before: Work = lambda: None) -> list[float]:
         """All calls are queued before any is waited for, so that the GPU does not idle between its events."""
         # An event is recorded on the current device's stream, whichever device the work is on.
-        with torch.cuda.device(self.torch):
+        with self.as_current():
             spans = [(_event(), _event()) for _ in range(calls)]
             self.synchronize()
             for start, end in spans:
@@ -133,6 +157,13 @@ class Cuda(Device):
         return [start.elapsed_time(end) / 1000 for start, end in spans]
 
 
+def _runs_on(code: str, major: int, minor: int) -> bool:
+    """Machine code (sm_80) runs on the later cards of its generation, and PTX (compute_80) on all later cards."""
+    kind, _, number = code.rstrip("af").partition("_")
+    built = divmod(int(number), 10)
+    return built <= (major, minor) and (kind == "compute" or built[0] == major)
+
+
 def _event() -> torch.cuda.Event:
     return torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call]
 
@@ -140,12 +171,13 @@ def _event() -> torch.cuda.Event:
 def pick_device(name: str = "auto") -> Device:
     """The best device that is present, or the one named: cpu, mps, cuda, cuda:1. Raises InputError."""
     kind, colon, index = name.strip().lower().partition(":")
+    may_be_cpu = kind in ("auto", "")
     if kind in ("auto", "", "gpu") and not colon:
         best = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
         if kind == "gpu" and best == "cpu":
             raise InputError(f"no GPU is available to torch {torch.__version__}; use cpu")
         kind = best
-    if kind not in ("cpu", "mps", "cuda", "rocm") or (colon and not re.fullmatch("[0-9]{1,3}", index)):
+    if kind not in tuple(DeviceKind) or (colon and not re.fullmatch("[0-9]{1,3}", index)):
         raise InputError(f"unknown device {clip(name)!r}; {advice(name, ('auto', 'cpu', 'cuda', 'cuda:1', 'mps'))}")
     if kind == "cpu":
         return Device()
@@ -156,17 +188,23 @@ def pick_device(name: str = "auto") -> Device:
     if not torch.cuda.is_available():
         why = "sees no GPU" if torch.backends.cuda.is_built() else "was built without it"  # type: ignore[no-untyped-call]
         raise InputError(f"device {kind} is not available: torch {torch.__version__} {why}; use cpu")
-    number, present = int(index) if index else torch.cuda.current_device(), torch.cuda.device_count()
-    if number >= present:
-        raise InputError(f"device cuda:{number} is not present: the last one is cuda:{present - 1}")
-    return Cuda(f"cuda:{number}")
+    present = torch.cuda.device_count()
+    if index and int(index) >= present:
+        raise InputError(f"device cuda:{int(index)} is not present: the last one is cuda:{present - 1}")
+    cards = [Cuda(f"cuda:{number}") for number in ([int(index)] if index else range(present))]
+    if usable := next((card for card in cards if not card.why_unsupported()), None):
+        return usable
+    if may_be_cpu:
+        return Device(note=f"{cards[0].why_unsupported()} The CPU is used instead.")
+    raise InputError(f"{cards[0].why_unsupported()} Until then, use cpu.")
 
 
 @contextmanager
 def using(device: Device, out_of_memory: str = "") -> Iterator[None]:
-    """Words the device's failures, and hands its memory back afterwards."""
+    """Makes the device the current one, words its failures, and hands its memory back afterwards."""
     try:
-        yield
+        with device.as_current():
+            yield
     except BaseException as error:
         _let_go_of_tensors(error)
         if out_of_memory and is_out_of_memory(error):
@@ -177,7 +215,7 @@ def using(device: Device, out_of_memory: str = "") -> Iterator[None]:
         raise
     finally:
         # A broken device fails here too, which must not hide the first error.
-        with suppress(RuntimeError):
+        with suppress(RuntimeError), device.as_current():
             device.release()
 
 
@@ -240,7 +278,10 @@ def lasting_fault() -> str:
     """After an error inside a CUDA kernel, such as a bad index, the process can never use the GPU again."""
     try:
         if torch.cuda.is_initialized():  # type: ignore[no-untyped-call]
-            torch.cuda.synchronize()
+            # Waiting for a card that was never used would make a context on it. torch has no public test for one.
+            has_context = torch._C._cuda_hasPrimaryContext  # type: ignore[attr-defined]
+            for number in filter(has_context, range(torch.cuda.device_count())):
+                torch.cuda.synchronize(number)
     except RuntimeError as error:
         return str(error).partition("\n")[0]
     return ""

@@ -5,8 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TypeVar
 
+from tensorscope.core.bench.kinds import DeviceKind, Kernel, TransferKind
 from tensorscope.core.bench.plan import LAYOUTS, MATMUL, RATINGS, TUNED, Case, Machine
-from tensorscope.core.bench.results import Baseline, BenchRun, Result, Row, Skipped, Transfer
+from tensorscope.core.bench.results import Baseline, BenchRun, Reading, Result, Row, Skipped, Sustained, Transfer
 from tensorscope.core.bench.roofline import own_roof
 from tensorscope.core.bench.shapes import LONGEST_SIDE, Shape
 from tensorscope.core.errors import InputError
@@ -23,29 +24,41 @@ _SHORTEST_TIME, _LARGEST = 1e-12, 1e30
 
 
 def run_fields(run: BenchRun, against: Gpu) -> dict[str, object]:
+    """Kernels have lists of their own, so that `results`, `skipped` and `planned` count products alone."""
+    skipped = [row for row in run.rows if isinstance(row, Skipped)]
+    sustained = run.sustained
     return {
         "device": run.machine.device,
         "against": against.name,
-        "machine": {key: value for key, value in asdict(run.machine).items() if key != "device"},
+        "machine": {key: value for key, value in asdict(run.machine).items() if key not in ("device", "note")},
         "date": run.date,
         "recorded": run.recorded,
-        "planned": run.planned,
+        "notes": run.notes,
+        "planned": run.planned - run.planned_kernels,
         "elapsed": run.elapsed,
         "results": [_result_fields(result, run, against) for result in run.results],
-        "skipped": [_case_fields(row.case) | {"reason": row.reason} for row in run.rows if isinstance(row, Skipped)],
+        "skipped": [_case_fields(row.case) | {"reason": row.reason} for row in skipped if not row.case.kernel],
+        "planned_kernels": run.planned_kernels,
+        "kernels": [_result_fields(result, run, against) for result in run.kernels],
+        "skipped_kernels": [_case_fields(row.case) | {"reason": row.reason} for row in skipped if row.case.kernel],
+        "sustained": sustained
+        and _case_fields(sustained.case) | {"seconds": sustained.seconds, "points": sustained.points},
         "baselines": run.baselines,
         "transfers": [asdict(transfer) | {"bytes_per_s": transfer.bytes_per_s} for transfer in run.transfers],
     }
 
 
 def _case_fields(case: Case) -> dict[str, object]:
-    return {"dtype": case.dtype, **asdict(case.shape), "path": case.path, "layout": case.layout}
+    shape = case.shape
+    if case.kernel:
+        return {"kernel": case.kernel, "dtype": case.dtype, "batch": shape.batch, "m": shape.m, "n": shape.n}
+    return {"dtype": case.dtype, **asdict(shape), "path": case.path, "layout": case.layout}
 
 
 def _result_fields(result: Result, run: BenchRun, against: Gpu) -> dict[str, object]:
-    case, roof = result.case, own_roof(run, result)
+    case, roof = result.case, own_roof(run, result.case)
     return _case_fields(case) | {
-        "flops": case.shape.flops,
+        "flops": case.flops,
         "bytes": case.nbytes,
         "seconds": result.seconds,
         "spread": result.spread,
@@ -54,6 +67,7 @@ def _result_fields(result: Result, run: BenchRun, against: Gpu) -> dict[str, obj
         "error": result.error,
         "disturbed": result.disturbed,
         "flop_per_s": result.flop_per_s,
+        "bytes_per_s": result.bytes_per_s,
         "peak": run.gpu.peak(case.rating) if run.gpu else None,
         "mfu": result.mfu(run.gpu),
         "peak_against": against.peak(case.rating),
@@ -87,10 +101,14 @@ class _Object:
         return value
 
     def text(self, key: str) -> str:
-        return " ".join(self.get(key, str, "text")[:_LONGEST_TEXT].split())
+        return _tidy(self.get(key, str, "text"))
 
     def optional_text(self, key: str) -> str | None:
-        return None if self._fields.get(key) is None else self.text(key)
+        return self.text(key) if key in self else None
+
+    def texts(self, key: str) -> list[str]:
+        items = self.get(key, list, "a list")[:MOST_ROWS]
+        return [_tidy(item) for item in items if isinstance(item, str)]
 
     def word(self, key: str, *words: str) -> str:
         if self._fields.get(key) not in words:
@@ -102,6 +120,9 @@ class _Object:
         if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= _LARGEST:
             raise self._refusal(key, f"a number from {least:g} to {_LARGEST:g}")
         return float(value)
+
+    def optional_number(self, key: str) -> float | None:
+        return self.number(key, least=0) if key in self else None
 
     def count(self, key: str, most: int = LONGEST_SIDE) -> int:
         wanted = f"a whole number from 1 to {most:,}"
@@ -119,51 +140,76 @@ class _Object:
         return (_Object(item, self._file, f"{key}[{index}].") for index, item in enumerate(items))
 
 
+def _tidy(text: str) -> str:
+    return " ".join(text[:_LONGEST_TEXT].split())
+
+
 def load_run(path: Path) -> BenchRun:
     """Only times are read. Rates and MFU are worked out again, against whichever GPU is chosen now."""
     top = _Object(read_json(path), path)
     if (schema := top.count("schema")) not in _READABLE_SCHEMAS:
         raise InputError(f"{path} has schema {schema}, and this tensorscope reads {max(_READABLE_SCHEMAS)}; upgrade it")
-    rows: list[Row] = [_result(one) for one in top.children("results")]
-    every_dtype = [format.name for format in FORMATS]
-    rows += [Skipped(_case(one, *every_dtype), one.text("reason")) for one in top.children("skipped")]
+    products = _rows(top, "results", "skipped")
+    kernels = _rows(top, "kernels", "skipped_kernels") if "kernels" in top else []
+    planned_kernels = max(int(top.optional_number("planned_kernels") or 0), len(kernels))
     return BenchRun(
         machine=_machine(top.child("machine"), top.text("device")),
         date=top.text("date"),
-        planned=max(top.count("planned"), len(rows)),
-        rows=tuple(sorted(rows, key=lambda row: row.case.order)),
+        planned=max(top.count("planned"), len(products)) + planned_kernels,
+        rows=tuple(sorted(products + kernels, key=lambda row: row.case.order)),
         baselines=tuple(
             Baseline(one.text("dtype"), one.text("path"), one.number("overhead_seconds"), one.number("flop_per_s"))
             for one in top.children("baselines")
         ),
         transfers=tuple(
-            Transfer(one.text("kind"), one.count("bytes", 2**48), one.number("seconds"))
+            Transfer(TransferKind(one.word("kind", *TransferKind)), one.count("bytes", 2**48), one.number("seconds"))
             for one in top.children("transfers")
         ),
         elapsed=top.number("elapsed", least=0),
         recorded=True,
+        planned_kernels=planned_kernels,
+        sustained=_sustained(top.child("sustained")) if "sustained" in top else None,
+        notes=tuple(top.texts("notes")) if "notes" in top else (),
     )
 
 
+def _rows(top: _Object, timed: str, skipped: str) -> list[Row]:
+    every_dtype = [format.name for format in FORMATS]
+    rows: list[Row] = [_result(one) for one in top.children(timed)]
+    return rows + [Skipped(_case(one, *every_dtype), one.text("reason")) for one in top.children(skipped)]
+
+
 def _machine(one: _Object, device: str) -> Machine:
-    dtypes = tuple(dtype for dtype in one.get("dtypes", list, "a list") if isinstance(dtype, str) and dtype in RATINGS)
     return Machine(
         device,
-        one.text("kind"),
+        DeviceKind(one.word("kind", *DeviceKind)),
         one.text("name"),
         one.optional_text("rated_as"),
         one.count("threads"),
         one.text("torch"),
-        dtypes,
+        tuple(dtype for dtype in one.texts("dtypes") if dtype in RATINGS),
         one.get("tuned", bool, "true or false"),
+        one.optional_text("toolkit"),
+        one.optional_text("driver"),
     )
 
 
 def _case(one: _Object, *dtypes: str) -> Case:
-    shape = Shape(
-        one.count("m"), one.count("k"), one.count("n"), one.text("label"), one.count("batch") if "batch" in one else 1
+    batch, dtype = one.count("batch") if "batch" in one else 1, one.word("dtype", *dtypes)
+    if "kernel" in one:
+        kernel = Kernel(one.word("kernel", *Kernel))
+        return Case(Shape(one.count("m"), 1, one.count("n"), batch=batch), dtype, kernel=kernel)
+    shape = Shape(one.count("m"), one.count("k"), one.count("n"), one.text("label"), batch)
+    return Case(shape, dtype, one.word("path", MATMUL, TUNED), one.word("layout", *LAYOUTS))
+
+
+def _sustained(one: _Object) -> Sustained | None:
+    sensors = ("clock", "power", "temperature")
+    points = tuple(
+        Reading(point.number("at"), point.number("flop_per_s"), *map(point.optional_number, sensors))
+        for point in one.children("points")
     )
-    return Case(shape, one.word("dtype", *dtypes), one.word("path", MATMUL, TUNED), one.word("layout", *LAYOUTS))
+    return Sustained(_case(one, *RATINGS), one.number("seconds"), points) if points else None
 
 
 def _result(one: _Object) -> Result:

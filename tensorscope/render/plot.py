@@ -1,16 +1,16 @@
 """Line and scatter plots of an exact size. Lines are braille dots; a marker tells each series apart."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from itertools import groupby, pairwise
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby, pairwise, product
 
 from rich.cells import cell_len
 from rich.text import Text
 
 from tensorscope.core.text.units import figures
 from tensorscope.render.styles import CURSOR, MUTED, SERIES
-from tensorscope.render.text import plain
+from tensorscope.render.text import plain, printable
 
 Point = tuple[float, float]
 Cell = tuple[str, str]
@@ -30,6 +30,22 @@ class Series:
     line: bool = True
     marker: str | None = None
     style: str | None = None
+    solid: bool = False
+    """The line is drawn in half blocks, which read from further away than dots."""
+    shade: str = ""
+    """A background style for the area under the line."""
+
+
+@dataclass(frozen=True)
+class Label:
+    """Words inside a plot. They cover nothing, and are left out if there is no room."""
+
+    texts: Sequence[str]
+    """Wordings to try, the best first."""
+    anchors: Sequence[Point]
+    offsets: Sequence[tuple[int, int]]
+    """Places to try at each anchor: rows down from it, and columns to its right or left. 0 columns is centred."""
+    style: str = ""
 
 
 @dataclass(frozen=True)
@@ -89,6 +105,7 @@ class _Area:
     def __init__(self, columns: int, rows: int, x: _Scale, y: _Scale) -> None:
         self.columns, self.rows, self._x, self._y = columns, rows, x, y
         self.cells: list[list[Cell]] = [[(" ", "")] * columns for _ in range(rows)]
+        self.backgrounds = [[""] * columns for _ in range(rows)]
         self._dots: dict[tuple[int, int], int] = {}
 
     def dot_x(self, value: float) -> int:
@@ -97,15 +114,43 @@ class _Area:
     def dot_y(self, value: float) -> int:
         return round((1 - self._y.fraction(value)) * (4 * self.rows - 1))
 
-    def trace(self, points: Sequence[Point], style: str) -> None:
+    def _path(self, points: Sequence[Point]) -> Iterator[tuple[int, int]]:
         dots = [dot for dot, _ in groupby((self.dot_x(x), self.dot_y(y)) for x, y in points)]
         for (x0, y0), (x1, y1) in pairwise(dots[:1] + dots):
             steps = max(abs(x1 - x0), abs(y1 - y0), 1)
             for step in range(steps + 1):
-                x, y = round(x0 + (x1 - x0) * step / steps), round(y0 + (y1 - y0) * step / steps)
-                row, column = y // 4, x // 2
-                bits = self._dots[row, column] = self._dots.get((row, column), 0) | _BRAILLE[x % 2][y % 4]
-                self.cells[row][column] = chr(0x2800 + bits), style
+                yield round(x0 + (x1 - x0) * step / steps), round(y0 + (y1 - y0) * step / steps)
+
+    def trace(self, points: Sequence[Point], style: str) -> None:
+        for x, y in self._path(points):
+            row, column = y // 4, x // 2
+            bits = self._dots[row, column] = self._dots.get((row, column), 0) | _BRAILLE[x % 2][y % 4]
+            self.cells[row][column] = chr(0x2800 + bits), style
+
+    def stroke(self, points: Sequence[Point], style: str) -> None:
+        for x, y in self._path(points):
+            if x % 2 == 0:
+                self.cells[y // 4][x // 2] = "▀▄"[y % 4 // 2], style
+
+    def shade(self, points: Sequence[Point], style: str) -> None:
+        for x, y in self._path(points):
+            if x % 2 == 0:
+                for row in range((y + 2) // 4, self.rows):
+                    self.backgrounds[row][x // 2] = style
+
+    def guide(self, point: Point) -> None:
+        for row in range(self.dot_y(point[1]) // 4, self.rows):
+            self.cells[row][self.dot_x(point[0]) // 2] = "┆", MUTED
+
+    def write(self, label: Label) -> None:
+        for text, (x, y), (down, side) in product(map(printable, label.texts), label.anchors, label.offsets):
+            row, column, length = self.dot_y(y) // 4 + down, self.dot_x(x) // 2, cell_len(text)
+            start = column + side + (1 if side > 0 else -length if side else -(length // 2))
+            inside = 0 <= row < self.rows and 0 <= start <= self.columns - length
+            if inside and all(cell[0] == " " for cell in self.cells[row][max(0, start - 1) : start + length + 1]):
+                # The empty cells keep the row's length, and count as taken.
+                self.cells[row][start : start + length] = [(text, label.style), *[("", label.style)] * (length - 1)]
+                return
 
     def mark(self, points: Sequence[Point], marker: str, style: str, gap: int = 0) -> None:
         last = -gap
@@ -123,10 +168,13 @@ def plot(
     x: Axis = Axis(),
     y: Axis = Axis(),
     selected: Point | None = None,
+    labels: Sequence[Label] = (),
+    guides: Sequence[Point] = (),
 ) -> list[Text]:
     """Exactly `height` lines of `width` cells. Points that an axis cannot show, such as NaN, are left out.
 
-    The label of `y` and the legend go on top; a series without a name is not in the legend.
+    The label of `y` and the legend go on top; a series without a name is not in the legend. Earlier `labels` get
+    their pick of the room. Each of `guides` is joined to the x axis by a dashed line.
     """
     drawn = [
         (
@@ -137,20 +185,28 @@ def plot(
         )
         for place, one in enumerate(series)
     ]
-    keys = [Text.assemble((marker or "⠒⠒", style), " ", plain(one.name)) for _, marker, style, one in drawn if one.name]
+    keys = [
+        Text.assemble((marker or ("▄▄" if one.solid else "⠒⠒"), style), " ", plain(one.name))
+        for _, marker, style, one in drawn
+        if one.name
+    ]
     heading = _flow([plain(y.label, MUTED)] * bool(y.label) + keys, width)[: max(0, (height - 3) // 3)]
     rows = height - len(heading) - 2
     across = _Scale(x, [a for points, *_ in drawn for a, _ in points])
     up = _Scale(y, [b for points, *_ in drawn for _, b in points])
-    labels = {tick: y.format(tick) for tick in up.ticks(max(rows // 2, min(rows * 2 // 3, 5), min(rows, 3)))}
-    margin = max(map(cell_len, labels.values()), default=0)
+    ticks = {tick: y.format(tick) for tick in up.ticks(max(rows // 2, min(rows * 2 // 3, 5), min(rows, 3)))}
+    margin = max(map(cell_len, ticks.values()), default=0)
     if rows < 1 or width - margin < 5:
         return [Text(" " * width) for _ in range(height)]
 
     area = _Area(width - margin - 1, rows, across, up)
+    for point in guides:
+        area.guide(point)
     for points, _, style, one in drawn:
+        if one.shade:
+            area.shade(points, one.shade)
         if one.line:
-            area.trace(points, style)
+            (area.stroke if one.solid else area.trace)(points, style)
     for points, marker, style, one in drawn:
         crowded = one.line and len(points) > area.columns / 3
         if marker and (len(drawn) > 1 or not crowded):
@@ -158,12 +214,16 @@ def plot(
     for points, marker, style, _ in drawn:
         if selected in points and selected:
             area.mark([selected], marker or MARKERS[0], f"{CURSOR} {style}")
+    for label in labels:
+        area.write(replace(label, anchors=[(a, b) for a, b in label.anchors if x.shows(a) and y.shows(b)]))
 
-    label_at = {area.dot_y(tick) // 4: label for tick, label in labels.items()}
+    label_at = {area.dot_y(tick) // 4: label for tick, label in ticks.items()}
     lines = list(heading)
     for row, cells in enumerate(area.cells):
         line = Text.assemble((label_at.get(row, "").rjust(margin) + ("┤" if row in label_at else "│"), MUTED))
-        for style, run in groupby(cells, key=lambda cell: cell[1]):
+        shaded = zip(cells, area.backgrounds[row], strict=True)
+        styled = [(character, f"{style} {background}".strip()) for (character, style), background in shaded]
+        for style, run in groupby(styled, key=lambda cell: cell[1]):
             line.append("".join(character for character, _ in run), style)
         lines.append(line)
     lines += _x_axis(area, across, margin)

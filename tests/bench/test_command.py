@@ -1,5 +1,6 @@
 import json
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -9,7 +10,7 @@ from tensorscope.engine.bench import runner
 from tensorscope.protocol.bench_file import load_run, run_fields, save_run
 from tensorscope.protocol.json_output import to_json
 from tensorscope.render.bench.report import report
-from tests.bench.samples import A100, RECORDED, SCHEMA_1, made_up
+from tests.bench.samples import A100, RECORDED, SCHEMA_1, made_up, throttled
 
 H100 = find_gpu("h100")
 QUICK = ("bench", "--device", "cpu", "--seconds", "60", "--shape", "8x16x24")
@@ -30,7 +31,7 @@ def test_json_holds_the_arithmetic_and_is_the_saved_file(cli, tmp_path):
 
 
 def test_an_interrupt_prints_the_rows_so_far(cli, monkeypatch):
-    def interrupted(self, case, part):
+    def interrupted(self, case, until, allowance):
         raise KeyboardInterrupt
 
     monkeypatch.setattr(runner.Runner, "_attempt", interrupted)
@@ -38,9 +39,35 @@ def test_an_interrupt_prints_the_rows_so_far(cli, monkeypatch):
     assert done.code == 130 and "Stopped after 1 of 2" in done.out
 
 
-def test_a_failed_save_still_prints(cli, tmp_path):
-    done = cli("bench", "--load", RECORDED, "--save", tmp_path / "no" / "such.json")
-    assert done.code == 2 and "cannot write" in done.err and "Fastest" in done.out
+def test_a_file_that_cannot_be_saved_is_refused_before_the_run(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(runner.Runner, "run", lambda self: pytest.fail("it ran"))
+    (kept := tmp_path / "kept.json").write_bytes(RECORDED.read_bytes())
+    for target in (tmp_path / "no" / "such.json", kept):
+        done = cli(*QUICK, "--compare", kept, "--save", target)
+        assert done.code == 2 and "cannot write" in done.err
+    assert kept.read_bytes() == RECORDED.read_bytes()
+
+
+def test_kernels_batches_and_a_sustained_run_are_reported_and_saved(cli, tmp_path):
+    path, plan = tmp_path / "run.json", ("--shape", "2x8x16x24", "--kernel", "relu", "--kernel", "copy")
+    reply = cli(
+        *QUICK[:-2], *plan, "--dtype", "fp32", "--dtype", "int8", "--sustain", 0.05, "--save", path, "--json"
+    ).json
+    assert [(row["batch"], row["flops"]) for row in reply["results"]] == [(2, 2 * 6144)]
+    assert reply["planned"] == len(reply["results"]) + len(reply["skipped"]) == 2
+    assert [(row["kernel"], row["bytes"]) for row in reply["kernels"]] == [("copy", 3072), ("relu", 3072)]
+    assert all(row["bytes_per_s"] == 3072 / row["seconds"] for row in reply["kernels"])
+    assert len(reply["skipped_kernels"]) == 2 and reply["sustained"]["points"][-1]["at"] >= 0.05
+    assert cli("bench", "--load", path, "--json").json == reply | {"recorded": True}
+
+
+def test_a_throttled_card_is_explained(cli, tmp_path):
+    save_run(path := tmp_path / "gpu.json", throttled(), H100)
+    assert load_run(path) == replace(throttled(), recorded=True)
+    text = " ".join(cli("bench", "--load", path, "--against", "a100").out.split())
+    assert "800 TFLOP/s MFU 80.9 % A100: 2.6× slower" in text and "since a faster device ran it" in text
+    assert "CUDA 13.0, driver 580.1" in text and "Something else is here." in text
+    assert "20 % less than in short bursts. The card lowered its clock" in text and "power 300 → 700 W" in text
 
 
 @pytest.mark.parametrize(
@@ -51,6 +78,9 @@ def test_a_failed_save_still_prints(cli, tmp_path):
         (("--dtype", "bf61"), "bf16"),
         (("--layout", "sideways"), "layout"),
         (("--device", "tpu"), "cpu"),
+        (("--kernel", "tanh"), "relu"),
+        (("--sustain", "1e9"), "sustain"),
+        (("--compare", "absent.json"), "absent.json"),
         (("--load", "missing.json"), "missing.json"),
         (("--load", RECORDED, "--shape", "8"), "--shape"),
     ],
@@ -112,9 +142,11 @@ def test_a_broken_file_says_where(tmp_path, change, named):
 def test_any_damage_is_refused_or_drawn(tmp_path):
     generator, path, drawn = random.Random(0), tmp_path / "damaged.json", 0
     oddities = [None, True, -1, 0, 1, 2**31 - 1, 10**400, 1e-12, 1e30, float("nan"), "", "[b]\x1b", [], [[]], {}]
+    samples = [SCHEMA_1.read_text(), to_json(run_fields(throttled(), H100))]
     for _ in range(150):
-        run = json.loads(SCHEMA_1.read_text())
-        rows = [row for key in ("results", "skipped", "baselines", "transfers") for row in run[key]]
+        run = json.loads(generator.choice(samples))
+        rows = [row for key in ("results", "skipped", "kernels", "baselines", "transfers") for row in run.get(key, [])]
+        rows += [run["sustained"], *run["sustained"]["points"]] if "sustained" in run else []
         target = generator.choice([run, run["machine"], *rows])
         target[generator.choice(list(target))] = generator.choice(oddities)
         path.write_text(json.dumps(run))
@@ -123,5 +155,5 @@ def test_any_damage_is_refused_or_drawn(tmp_path):
         except InputError:
             continue
         drawn += 1
-        assert not any("\x1b" in str(part) for part in report(loaded, H100, 80).renderables)
+        assert not any("\x1b" in str(part) for part in report(loaded, H100, 80, saved=loaded).renderables)
     assert 15 < drawn < 135

@@ -11,7 +11,7 @@ from tensorscope.launch.process import EngineProcess
 from tensorscope.protocol.bench import DescribeDevice, RunBench
 from tensorscope.protocol.bench_file import load_run
 from tensorscope.ui.panes.bench.to_budget import budget_handover
-from tests.bench.samples import A100, CPU, RECORDED, made_up
+from tests.bench.samples import A100, CPU, OTHER_CPU, RECORDED, made_up
 from tests.harness import SIZES, InlineEngine, running, synchronous
 
 LOADED = {"load": str(RECORDED)}
@@ -41,11 +41,11 @@ async def test_a_recorded_run(size, assert_snapshot):
 async def test_nothing_runs_until_asked_and_then_only_on_the_job_engine():
     engine, jobs = Noting(), Noting()
     async with running(engine=engine, jobs=jobs, pane="bench", settings=QUICK) as ui:
-        for words in ("r times 2 products", "(CPU,", "989.4 TFLOP/s", "not measured here", "sparse rating"):
+        for words in ("r times 2 rows", "(CPU,", "peak: 66.9 TFLOP/s", "nothing here is measured"):
             assert words in ui.text
         assert set(jobs.asked) == {DescribeDevice}
         await ui.press("r")
-        assert "Measured on" in ui.text and "on the CPU" in ui.text and "of the H100 SXM's dense fp64 peak" in ui.text
+        assert "Measured on" in ui.text and "on the CPU" in ui.text and "of the H100's dense fp64 peak" in ui.text
         assert RunBench in jobs.asked and RunBench not in engine.asked
         await ui.press("p")
         assert "earlier plan" in ui.text and "Measured on" in ui.text
@@ -56,7 +56,7 @@ async def test_bad_fields_say_why_and_keep_the_results():
     async with running(pane="bench", settings=LOADED) as ui:
         await ui.press("e", "4x4", "enter")
         assert "shape: cannot read '4x4'" in ui.text
-        await ui.press("x4", "tab", "tab", "tab", "tpu", "enter")
+        await ui.press("x4", *["tab"] * 6, "tpu", "enter")
         assert "unknown device 'tpu'" in ui.text and "Recorded 20" in ui.text
 
 
@@ -107,7 +107,7 @@ async def test_the_current_settings_put_a_pane_back(pane, theirs, other):
 async def test_settings_are_checked_before_any_is_applied():
     async with running(pane="bench", settings=LOADED) as ui:
         before = ui.text
-        for bad in ({"view": "pie"}, {"dtype": "fp33"}, {"against": "h1000"}, {"run": "maybe"}, {"load": "nowhere"}):
+        for bad in ({"view": "pie"}, {"dtype": "fp33"}, {"against": "h1000"}, {"run": "maybe"}, {"compare": "no"}):
             with pytest.raises(InputError):
                 await ui.app.pane.configure({"shape": "8"} | bad)
         await ui.settle()
@@ -118,12 +118,14 @@ async def test_settings_are_checked_before_any_is_applied():
 async def test_the_selection_moves_in_every_view_and_any_gpu_can_be_the_reference():
     settings = LOADED | {"row": "fp32 512x512x512", "against": "a100"}
     async with running(pane="bench", settings=settings) as ui:
-        assert "A100 MFU" in ui.text and "dense fp32 peak, 19.5 TFLOP/s" in ui.text and "Bound by compute" in ui.text
+        assert "A100 MFU" in ui.text and "at its peak, 19.5 TFLOP/s" in ui.text and "Bound by compute" in ui.text
         await ui.press("v", "down")
-        assert "FLOP/s against size" in ui.text and "(512 × 512) in fp32 oneDNN" in ui.text
-        await ui.press("v")
-        assert "A100 fp32" in ui.text and "GB/s measured" in ui.text
-        await ui.press("v")
+        assert "this CPU, fp32 best" in ui.text and "(512 × 512) in fp32 oneDNN" in ui.text
+        await ui.press("end")
+        assert "@ a vector" in ui.text and "Bound by memory" in ui.text
+        await ui.press("b")
+        assert "Select a product" in ui.text
+        await ui.press("V", "V")
         assert "271.2" in ui.text and "not measured here" in ui.text
 
 
@@ -133,11 +135,44 @@ async def test_every_view_makes_its_point_at_any_size():
         for size in ((60, 18), (80, 18), (200, 50)):
             await ui.pilot.resize_terminal(*size)
             await ui.settle()
-            for words in ("MFU", "FLOP/s against size", "Roofline", "dense peak"):
+            for words in ("MFU", "memory-bound", "size →", "of load it does", "dense peak"):
                 assert words in ui.text
                 await ui.press("v")
         await ui.pilot.resize_terminal(3, 2)
-        await ui.press("v")
+        await ui.press(*"vvvvv")
+
+
+@synchronous
+async def test_a_saved_run_is_drawn_under_the_present_one():
+    async with running((120, 40), pane="bench", settings=LOADED | {"compare": str(OTHER_CPU)}) as ui:
+        assert all(words in ui.text for words in ("Saved CPU: ", "vs saved", "◇ saved run", "saved CPU, fp32 best"))
+        await ui.press("c")
+        assert "saved" not in ui.text
+        await ui.press("c", str(OTHER_CPU), "enter", "v", "v")
+        assert "◇ saved fp32" in ui.text
+
+
+@synchronous
+async def test_shapes_that_are_handed_over_are_shown_and_the_run_is_kept():
+    async with running(pane="bench", settings=LOADED) as ui:
+        await ui.app.open_pane("bench", {"shape": "8x32x48x64", "dtype": "bf16"})
+        await ui.settle()
+        assert "has not run yet" in ui.text and "8×32×48×64" in ui.text
+        await ui.press("ctrl+z")
+        assert "Recorded 20" in ui.text
+
+
+@synchronous
+async def test_a_lesson_leaves_the_user_s_runs_alone():
+    async with running(pane="bench", settings=QUICK | {"run": "yes", "row": "1"}) as ui:
+        pane, before = ui.app.pane, ui.text
+        kept = pane.set_aside()
+        await ui.settle()
+        assert "has not run yet" in ui.text
+        await ui.press("r", "r")
+        pane.restore(kept)
+        await ui.settle()
+        assert ui.text == before and pane.unsaved_work() == "1 Bench run"
 
 
 @synchronous
@@ -145,7 +180,9 @@ async def test_results_are_saved_and_opened(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     async with running(pane="bench", settings=QUICK | {"run": "yes", "row": "2"}) as ui:
         assert "row 2 of 2" in ui.text
+        assert ui.app.pane.unsaved_work() == "1 Bench run"
         await ui.press("ctrl+s", "enter")
+        assert ui.app.pane.unsaved_work() == ""
         assert json.loads((tmp_path / "bench.json").read_text())["planned"] == 2
         await ui.press("ctrl+o", "none", "enter")
         assert "cannot read none" in ui.text and "Measured on" in ui.text
@@ -208,7 +245,8 @@ async def test_a_killed_engine_keeps_the_rows_and_the_variables_and_can_run_agai
         assert "The engine was killed" in ui.text
         await ui.press("ctrl+s", "ctrl+u", str(tmp_path / "rows.json"), "enter")
         assert load_run(tmp_path / "rows.json").results
-        await ui.app.open_pane("bench", {"shape": "24", "seconds": "0.2", "run": "yes"})
+        await ui.app.open_pane("bench", {"shape": "24", "seconds": "1", "run": "yes"})
+        await ui.settle()
         await ui.press("ctrl+s", "ctrl+u", str(tmp_path / "again.json"), "enter")
         assert {result.case.shape.m for result in load_run(tmp_path / "again.json").results} == {24}
         await ui.press("f2", "y.sum().item()", "enter")

@@ -3,8 +3,9 @@ from dataclasses import replace
 
 import pytest
 
+from tensorscope.core.bench.kinds import Kernel
 from tensorscope.core.bench.plan import AMD_FP8, FP8, Case, parse_plan, why_unsupported
-from tensorscope.core.bench.roofline import Roof, own_roof
+from tensorscope.core.bench.roofline import own_roof, rated_roof
 from tensorscope.core.bench.shapes import PRESETS, Shape, cube, parse_shapes
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import find_gpu
@@ -51,6 +52,8 @@ def test_any_text_gives_shapes_or_a_refusal():
 def test_a_bad_time_limit_is_named(seconds):
     with pytest.raises(InputError, match="seconds"):
         parse_plan(seconds=seconds)
+    with pytest.raises(InputError, match="sustain"):
+        parse_plan(sustain="-0" if seconds == "0" else seconds)
 
 
 def test_the_cpu_gets_a_tuned_row_beside_plain_fp32():
@@ -59,7 +62,23 @@ def test_the_cpu_gets_a_tuned_row_beside_plain_fp32():
 
 
 def test_the_sweep_is_sized_to_the_device():
-    assert [parse_plan().cases(machine)[-1].shape for machine in (CPU, H100)] == [cube(2048), cube(16384)]
+    assert [parse_plan(kernel="none").cases(machine)[-1].shape for machine in (CPU, H100)] == [cube(2048), cube(16384)]
+
+
+def test_kernels_come_with_a_preset_or_on_request():
+    def kernels(machine, *plan, **more):
+        return [
+            (case.kernel, case.tensor, case.rating) for case in parse_plan(*plan, **more).cases(machine) if case.kernel
+        ]
+
+    assert kernels(CPU) == [(kernel, (4096, 4096), "fp32") for kernel in Kernel]
+    assert kernels(H100, "square", "fp8")[0] == ("copy", (16384, 16384), "bf16")
+    assert kernels(CPU, "64") == kernels(CPU, kernel="none") == []
+    assert kernels(H100, "2x3x4x5", "tf32 fp32 bf16", kernel="ReLU") == [
+        ("relu", (6, 5), name) for name in ("fp32", "bf16")
+    ]
+    with pytest.raises(InputError, match="did you mean softmax"):
+        parse_plan(kernel="sofmax")
 
 
 def test_fp8_follows_the_hardware():
@@ -77,8 +96,7 @@ def test_traffic_counts_each_matrix_once():
 
 
 def test_the_h100_ridge_is_at_295_flops_a_byte():
-    gpu = find_gpu("h100")
-    assert round(Roof(gpu.peak("bf16"), gpu.bandwidth_gb_s * 1e9).ridge) == 295
+    assert round(rated_roof(find_gpu("h100"), "bf16").ridge) == 295
 
 
 @pytest.mark.parametrize("machine", [A100, CPU])
@@ -88,4 +106,4 @@ def test_the_h100_ridge_is_at_295_flops_a_byte():
 )
 def test_a_lone_row_gets_the_right_bound(machine, timed, bound):
     run = made_up(machine, timed)
-    assert own_roof(run, run.results[0]).bound(run.results[0].case) == bound
+    assert own_roof(run, run.results[0].case).bound(run.results[0].case) == bound

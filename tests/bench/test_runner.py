@@ -1,14 +1,20 @@
+import itertools
+from dataclasses import replace
+
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
-from tensorscope.core.bench.plan import FP8, TUNED, Case, parse_plan
+from tensorscope.core.bench.kinds import DeviceKind, Kernel
+from tensorscope.core.bench.plan import FP8, KERNEL_DTYPES, TUNED, Case, parse_plan
 from tensorscope.core.bench.results import Skipped
 from tensorscope.core.bench.shapes import Shape
-from tensorscope.engine.bench import contention, probes, runner, timing
-from tensorscope.engine.bench.products import prepared, tolerance
+from tensorscope.engine.bench import contention, probes, runner, sustain, timing
+from tensorscope.engine.bench.workloads import prepared, tolerance
 from tensorscope.engine.devices import Device
 from tensorscope.engine.router import Context, answer
 from tensorscope.protocol.bench import RunBench
+from tests.bench.samples import CPU
 
 HOST = torch.device("cpu")
 
@@ -16,12 +22,19 @@ HOST = torch.device("cpu")
 class Clockwork(Device):
     """Multiplies for real, but on a clock that moves only by what `rate` says a product costs."""
 
-    def __init__(self, monkeypatch, rate):
+    kind = DeviceKind.CPU
+
+    def __init__(self, monkeypatch, rate, kind=DeviceKind.CPU):
         super().__init__()
+        self.kind = kind
         self.now, self.largest = 0.0, 0
-        for module in (runner, probes, timing):
+        for module in (runner, probes, timing, sustain):
             monkeypatch.setattr(module, "perf_counter", lambda: self.now)
-        monkeypatch.setattr(runner, "measure_transfers", lambda device, seconds: ())
+        monkeypatch.setattr(runner, "sleep", lambda seconds: setattr(self, "now", self.now + seconds))
+        monkeypatch.setattr(runner, "transfer_kinds", lambda device: ())
+        monkeypatch.setattr(runner, "describe", lambda device: replace(CPU, kind=kind))
+        monkeypatch.setattr(runner, "other_users", lambda device: "")
+        monkeypatch.setattr(timing, "FLUSH_BYTES", 0)
         monkeypatch.setattr(contention, "_waits", dict)
         real = torch.mm
 
@@ -40,8 +53,8 @@ class Clockwork(Device):
 
         return [once() for _ in range(calls)]
 
-    def run(self, shape, seconds):
-        return runner.Runner(parse_plan(shape, "fp64", seconds=seconds), self).run(lambda update: None)
+    def run(self, shape, seconds, **plan):
+        return runner.Runner(parse_plan(shape, "fp64", seconds=seconds, **plan), self, lambda update: None).run()
 
 
 def test_a_slow_product_is_skipped_without_being_started(monkeypatch):
@@ -52,13 +65,36 @@ def test_a_slow_product_is_skipped_without_being_started(monkeypatch):
     assert device.largest <= 256 and device.now < 3
 
 
-@pytest.mark.parametrize("seconds", [0.5, 2, 6])
-def test_a_sweep_uses_its_time_limit_and_keeps_it(monkeypatch, seconds):
-    device = Clockwork(monkeypatch, rate=2e8)
-    run = device.run("8..128 512", str(seconds))
-    assert len(run.rows) == run.planned == 6
-    assert all(result.samples >= 3 for result in run.results)
-    assert seconds / 5 < device.now <= seconds
+@pytest.mark.parametrize("kind", [DeviceKind.CPU, DeviceKind.CUDA])
+@pytest.mark.parametrize("seconds", [0.7, 2, 6])
+def test_a_sweep_spends_its_time_limit_and_keeps_it(monkeypatch, seconds, kind):
+    device = Clockwork(monkeypatch, 2e8, kind)
+    run = device.run("8..128 1024", str(seconds))
+    assert len(run.rows) == run.planned == 6 and len(run.results) == 5
+    assert all(result.samples >= (9 if result.seconds < 0.002 else 3) for result in run.results)
+    assert 0.85 * seconds - 0.3 < device.now <= seconds
+
+
+def test_a_lone_row_does_not_wait_for_a_long_limit(monkeypatch):
+    device = Clockwork(monkeypatch, 1e9, DeviceKind.CUDA)
+    (row,) = device.run("8", "600").rows
+    assert 2 <= device.now < 3 and row.samples > 500
+
+
+def test_a_sustained_run_follows_a_rate_that_falls(monkeypatch):
+    device = Clockwork(monkeypatch, rate=1e12)
+    mm = torch.mm
+
+    def throttling(a, b, out):
+        device.now += 1e-3 * (device.now > 2)
+        return mm(a, b, out=out)
+
+    monkeypatch.setattr(torch, "mm", throttling)
+    run = device.run("8", "1", sustain="3")
+    first, *_, last = run.sustained.points
+    assert run.elapsed <= 1 and 3 <= last.at < 3.2 and last.clock is None
+    assert (first.flop_per_s, run.sustained.settled) == pytest.approx((1024e3, 512e3), rel=1e-3)
+    assert "no product was timed" in device.run("9e6", "1", sustain="3").notes[0]
 
 
 def test_a_slow_first_call_is_kept_apart_and_costs_no_samples(monkeypatch):
@@ -81,16 +117,48 @@ def test_the_check_passes_a_right_product_and_fails_a_wrong_one(dtype, layout, s
     torch.manual_seed(0)
     case = Case(shape, dtype, layout=layout)
     with prepared(case, HOST) as product:
-        result = product.multiply()
+        result = product.call()
         assert product.a.dtype == getattr(torch, dtype) and result.shape == (shape.m, shape.n)
         assert product.b.stride() == ((shape.n, 1) if layout == "plain" else (1, shape.k))
         assert product.error_of(result) < tolerance(case) < product.error_of(result + 2)
 
 
+@pytest.mark.parametrize("layout", ["plain", "transposed"])
+def test_a_batch_is_multiplied_matrix_by_matrix(layout):
+    case = Case(Shape(5, 6, 7, batch=3), "float32", layout=layout)
+    with prepared(case, HOST) as product, FlopCounterMode(display=False) as counter:
+        expected = product.a @ product.b
+        assert counter.get_total_flops() == case.flops
+        assert torch.allclose(product.call(), expected) and product.error_of(expected) < tolerance(case)
+        assert case.nbytes == product.a.nbytes + product.b.nbytes + expected.nbytes
+
+
+PLAIN_KERNELS = {
+    Kernel.COPY: lambda x, vector: x.clone(),
+    Kernel.RELU: lambda x, vector: x.relu(),
+    Kernel.GELU: lambda x, vector: torch.nn.functional.gelu(x),
+    Kernel.SOFTMAX: lambda x, vector: x.softmax(-1),
+    Kernel.SUM: lambda x, vector: x.sum(-1),
+    Kernel.MATVEC: lambda x, vector: x @ vector,
+}
+
+
+@pytest.mark.parametrize("kernel", Kernel)
+def test_a_kernel_does_what_its_name_says_and_moves_the_bytes_that_it_counts(kernel):
+    torch.manual_seed(0)
+    for dtype, shape in itertools.product(KERNEL_DTYPES, (Shape(1, 1, 1), Shape(11, 1, 300, batch=2))):
+        case = Case(shape, dtype, kernel=kernel)
+        with prepared(case, HOST) as work:
+            result = work.call()
+            assert torch.equal(result, PLAIN_KERNELS[kernel](work.a, work.b))
+            assert case.nbytes == work.a.nbytes + result.nbytes + work.b.nbytes * (kernel is Kernel.MATVEC)
+            assert work.error_of(result) < tolerance(case) < work.error_of(result + 3)
+
+
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build has no oneDNN")
 def test_the_tuned_path_is_true_fp32_and_gives_the_threads_back():
     with prepared(Case(Shape(40, 300, 24), "float32", TUNED, "transposed"), HOST) as product:
-        assert product.error_of(product.multiply()) < 1e-5
+        assert product.error_of(product.call()) < 1e-5
     assert torch.get_num_threads() == 1
 
 
@@ -112,7 +180,7 @@ def test_what_cannot_run_is_a_row_with_its_reason(brief):
     [
         (torch.OutOfMemoryError("full"), "memory"),
         (RuntimeError("no kernel\nmore"), "no kernel"),
-        (None, "wrong product"),
+        (None, "wrong result"),
     ],
 )
 def test_a_failing_kernel_is_a_skipped_row(brief, monkeypatch, failure, reason):
@@ -124,6 +192,19 @@ def test_a_failing_kernel_is_a_skipped_row(brief, monkeypatch, failure, reason):
     monkeypatch.setattr(torch, "mm", mm)
     (row,) = bench("8", "fp64").rows
     assert isinstance(row, Skipped) and reason in row.reason
+
+
+def test_what_could_not_be_measured_is_said(brief, monkeypatch):
+    def refuse(*args):
+        raise RuntimeError("not today\nmore")
+
+    monkeypatch.setattr(runner, "measure_transfer", refuse)
+    monkeypatch.setattr(probes.Probes, "baseline", refuse)
+    run = bench("8 16", "fp64")
+    assert len(run.results) == 2 and run.notes == (
+        "The speed of a copy transfer could not be measured: not today",
+        "The roof for fp64 could not be measured: not today",
+    )
 
 
 def test_each_update_holds_all_the_rows_so_far(brief):

@@ -36,4 +36,13 @@ def multiplying(side=1024, rounds=5):
     yield "best fp32 matmul rate ÷ NumPy's", min(by_numpy) / min(best), "×", "at least 0.95"
 
 
-PARTS = (multiplying,)
+def spending():
+    """How the default run uses its time limit."""
+    plan = parse_plan()
+    run = answer(RunBench(plan), Context())
+    yield "Bench's default run ÷ its time limit", run.elapsed / plan.seconds, "×", "0.9 to 1.05"
+    quick = [result.samples for result in run.timed if result.seconds < 1e-3]
+    yield "fewest samples of a row under 1 ms", min(quick), "", "at least 10"
+
+
+PARTS = (multiplying, spending)

@@ -65,6 +65,12 @@ def test_every_built_in_lesson_holds_fits_and_leaves_no_file(cli, tmp_path, monk
     assert done.code == 0 and not list(tmp_path.iterdir())
 
 
+@pytest.mark.gpu
+def test_the_devices_lesson_holds_on_a_gpu(cli):
+    (lesson,) = cli("learn", "devices", "--check", "--json").json["lessons"]
+    assert lesson["failures"] == []
+
+
 @pytest.mark.parametrize("name", library.NAMES)
 def test_each_lesson_asks_sets_a_task_and_has_code_that_fits(name):
     steps = library.built_in(name).steps

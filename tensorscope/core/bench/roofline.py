@@ -1,9 +1,12 @@
-"""What holds a product back: arithmetic, memory traffic, or the cost of making a call at all."""
+"""What holds a call back: arithmetic, memory traffic, or the cost of making a call at all."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from tensorscope.core.bench.plan import Case
-from tensorscope.core.bench.results import BenchRun, Result
+from tensorscope.core.bench.kinds import Bound, Kernel, TransferKind
+from tensorscope.core.bench.plan import RATINGS, BenchPlan, Case
+from tensorscope.core.bench.results import BenchRun
+from tensorscope.core.gpus import Gpu
 
 
 @dataclass(frozen=True)
@@ -12,7 +15,7 @@ class Roof:
     bytes_per_s: float
     overhead_seconds: float = 0.0
     rated: bool = True
-    """Otherwise `flop_per_s` is only the best that was measured."""
+    """Otherwise both rates are only the best that were measured."""
 
     @property
     def ridge(self) -> float:
@@ -22,23 +25,59 @@ class Roof:
     def at(self, intensity: float) -> float:
         return min(self.flop_per_s, intensity * self.bytes_per_s)
 
-    def bound(self, case: Case) -> str:
-        """Whichever would take longest alone: compute, memory or overhead."""
+    def bound(self, case: Case) -> Bound:
+        """Whichever would take longest alone."""
+        # The roof is the rate of the matmul kernels, which says nothing about an elementwise one.
+        multiplies = case.kernel in (None, Kernel.MATVEC)
         seconds = {
-            "compute": case.shape.flops / self.flop_per_s,
-            "memory": case.nbytes / self.bytes_per_s,
-            "overhead": self.overhead_seconds,
+            Bound.COMPUTE: case.flops / self.flop_per_s if multiplies else 0,
+            Bound.MEMORY: case.nbytes / self.bytes_per_s,
+            Bound.OVERHEAD: self.overhead_seconds,
         }
         return max(seconds, key=seconds.__getitem__)
 
 
-def own_roof(run: BenchRun, result: Result) -> Roof | None:
-    """The roof of the device that ran, for this result's series. None if the run ended before it was measured."""
-    series = result.case.dtype, result.case.path
-    baseline = next((one for one in run.baselines if (one.dtype, one.path) == series), None)
-    bandwidth = run.bandwidth()
-    if baseline is None or bandwidth is None:
+def rated_roof(gpu: Gpu, rating: str) -> Roof | None:
+    peak = gpu.peak(rating)
+    return Roof(peak, gpu.bandwidth) if peak else None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A case on a GPU's roof. Nothing about it was measured."""
+
+    case: Case
+    seconds: float
+
+
+def plan_rating(plan: BenchPlan, gpu: Gpu) -> str:
+    """The dtype in which a plan is set against `gpu` before it has run."""
+    asked = [RATINGS[dtype] for dtype in plan.dtypes if gpu.peak(RATINGS.get(dtype, dtype))]
+    return gpu.training_rating if gpu.training_rating in asked or not asked else asked[0]
+
+
+def at_best(cases: Iterable[Case], plan: BenchPlan, gpu: Gpu) -> list[Expected]:
+    """Each shape and kernel once, in the plan's dtype."""
+    rating = plan_rating(plan, gpu)
+    dtype, peak = next(name for name in RATINGS if RATINGS[name] == rating), gpu.dense_tflops[rating] * 1e12
+    each = dict.fromkeys(Case(case.shape, dtype, kernel=case.kernel) for case in cases)
+    return [Expected(case, max(case.flops / peak, case.nbytes / gpu.bandwidth)) for case in each]
+
+
+def own_roof(run: BenchRun, case: Case) -> Roof | None:
+    """The roof of the device that ran, for this case's dtype. None if the run did not get to measure it."""
+    baselines = [one for one in run.baselines if one.dtype == case.dtype]
+    if not baselines:
         return None
-    rated = run.gpu.peak(result.case.rating) if run.gpu else None
-    best = max(baseline.flop_per_s, *(one.flop_per_s for one in run.results if one.case.series == result.case.series))
-    return Roof(rated or best, bandwidth, baseline.overhead_seconds, rated is not None)
+    overhead = next((one for one in baselines if one.path == case.path), baselines[0]).overhead_seconds
+    if run.gpu and (rated := rated_roof(run.gpu, case.rating)):
+        return replace(rated, overhead_seconds=overhead)
+    copy = next((transfer for transfer in run.transfers if transfer.kind is TransferKind.COPY), None)
+    if copy is None:
+        return None
+    rates = [one.flop_per_s for one in baselines] + [
+        one.flop_per_s for one in run.timed if one.case.dtype == case.dtype
+    ]
+    # A kernel that only reads can beat the copy. A much smaller one may have been served by a cache.
+    large = [kernel.bytes_per_s for kernel in run.kernels if 4 * kernel.case.nbytes >= copy.bytes]
+    return Roof(max(rates), max([copy.bytes_per_s, *large]), overhead, rated=False)

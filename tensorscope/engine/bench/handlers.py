@@ -16,7 +16,7 @@ def describe_device(request: DescribeDevice, context: Context) -> Machine:
 def run_bench(request: RunBench, context: Context) -> BenchRun:
     device = pick_device(request.plan.device)
     with using(device):
-        return Runner(request.plan, device).run(context.progress, request.rest)
+        return Runner(request.plan, device, context.progress, request.rest).run()
 
 
 HANDLERS: Handlers = {DescribeDevice: describe_device, RunBench: run_bench}

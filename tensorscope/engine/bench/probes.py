@@ -6,12 +6,13 @@ from time import perf_counter
 
 import torch
 
+from tensorscope.core.bench.kinds import DeviceKind
 from tensorscope.core.bench.plan import Case
 from tensorscope.core.bench.results import Baseline
 from tensorscope.core.bench.shapes import Shape, cube
 from tensorscope.engine.bench.contention import Contention
-from tensorscope.engine.bench.products import prepared
 from tensorscope.engine.bench.timing import FEWEST_SAMPLES, Timer
+from tensorscope.engine.bench.workloads import prepared
 from tensorscope.engine.devices import Device, rating_of
 
 _FIRST_SIDE = 256
@@ -71,12 +72,16 @@ class Probes:
                 break
         return cost
 
+    def overhead(self, case: Case) -> float:
+        """The seconds that a product with next to no work takes, in this case's dtype and path."""
+        with prepared(replace(case, shape=_SMALLEST, kernel=None), self._timer.device.torch) as work:
+            return statistics.median(self._timer.calls(work.call, 25))
+
     def baseline(self, case: Case) -> Baseline:
-        with prepared(replace(case, shape=_SMALLEST), self._timer.device.torch) as product:
-            overhead = statistics.median(self._timer.calls(product.multiply, 25))
+        overhead = self.overhead(case)
         best = 0.0
         for side in _BASELINE_SIDES:
-            seconds = self._cost(replace(case, shape=cube(side))).call
+            seconds = self._cost(replace(case, shape=cube(side), kernel=None)).call
             best = max(best, cube(side).flops / seconds)
             if seconds > _BUSY_SECONDS:
                 break
@@ -85,12 +90,12 @@ class Probes:
     def _cost(self, case: Case) -> Cost:
         if case not in self.known:
             contention, start = Contention(), perf_counter()
-            with prepared(case, self._timer.device.torch) as product:
+            with prepared(case, self._timer.device.torch) as work:
                 self._timer.device.synchronize()
                 setup = perf_counter() - start
                 # The least of several, since the first loads kernels and any may meet another program.
-                calls = self._timer.calls(product.multiply, 2)
+                calls = self._timer.calls(work.call, 2)
                 if min(calls) < _TRUSTED_SECONDS:
-                    calls += self._timer.calls(product.multiply, 2)
-            self.known[case] = Cost(setup, min(calls), self._timer.device.kind == "cpu" and contention.seen())
+                    calls += self._timer.calls(work.call, 2)
+            self.known[case] = Cost(setup, min(calls), self._timer.device.kind is DeviceKind.CPU and contention.seen())
         return self.known[case]

@@ -6,6 +6,7 @@ from time import perf_counter
 
 import torch
 
+from tensorscope.core.bench.kinds import DeviceKind
 from tensorscope.engine.devices import Device, Work
 
 FEWEST_SAMPLES, _ENOUGH_SAMPLES = 3, 10
@@ -15,12 +16,14 @@ _SHORTEST_HOST_SAMPLE = 50e-6
 _LONGEST_WARM_UP, _LONGEST_HOST_SPAN = 0.1, 2.0
 # Under a long load a GPU lowers its clock to stay within its power limit. These spans are do_bench's.
 _GPU_WARM_UP, _GPU_SPAN = 0.025, 0.1
+# A shorter call draws little power, since most of its burst goes into emptying the cache.
+_LIGHT_CALL = 50e-6
 
 
 class Timer:
     def __init__(self, device: Device) -> None:
         self.device = device
-        self._has_events = device.kind in ("cuda", "rocm")
+        self._has_events = device.kind.has_events
         nbytes = min(FLUSH_BYTES, device.free_memory() // 4) if self._has_events else 0
         self._scratch = torch.empty(nbytes // 4, dtype=torch.int32, device=device.torch)
 
@@ -35,13 +38,13 @@ class Timer:
         if samples and samples[0] > first / 4:
             each = samples[0]
         else:
+            samples, each = [], self._warm_up(work, (until - perf_counter()) / (4 if self._has_events else 10))
             until = min(deadline, max(until, perf_counter() + _SHORTEST_SPAN))
-            samples, each = [], self._warm_up(work, _GPU_WARM_UP if self._has_events else (until - perf_counter()) / 10)
         longest = _GPU_SPAN if self._has_events else _LONGEST_HOST_SPAN
         until = min(until, perf_counter() + max(longest, _ENOUGH_SAMPLES * each))
         # Reading the host's clock would be a visible part of a call that takes a microsecond.
-        repeats = max(1, int(_SHORTEST_HOST_SAMPLE / each)) if self.device.kind == "cpu" else 1
-        block, pace = _repeated(work, repeats), each * repeats
+        repeats = max(1, int(_SHORTEST_HOST_SAMPLE / each)) if self.device.kind is DeviceKind.CPU else 1
+        block, pace = repeated(work, repeats), each * repeats
         while True:
             start = perf_counter()
             if samples and start + pace > (until if len(samples) >= FEWEST_SAMPLES else deadline):
@@ -50,16 +53,20 @@ class Timer:
             samples += [seconds / repeats for seconds in self.calls(block, count)]
             pace = (perf_counter() - start) / count
 
+    def cooling(self, call: float) -> float:
+        """How long to idle before another burst of calls this long, so that bursts do not add up to a lasting load."""
+        return _GPU_WARM_UP + _GPU_SPAN if self._has_events and call > _LIGHT_CALL else 0.0
+
     def _warm_up(self, work: Work, span: float) -> float:
         """Gives the least wall time of a call."""
-        end, walls = perf_counter() + min(span, _LONGEST_WARM_UP), list[float]()
+        end, walls = perf_counter() + min(span, _GPU_WARM_UP if self._has_events else _LONGEST_WARM_UP), list[float]()
         while (start := perf_counter()) < end or not walls:
             self.calls(work, 1)
             walls.append(perf_counter() - start)
         return min(walls)
 
 
-def _repeated(work: Work, times: int) -> Work:
+def repeated(work: Work, times: int) -> Work:
     def block() -> None:
         for _ in range(times):
             work()

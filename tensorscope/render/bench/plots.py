@@ -1,33 +1,36 @@
-"""FLOP/s against size, and the roofline."""
+"""FLOP/s against size, and against time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 from rich.text import Text
 
-from tensorscope.core.bench.plan import RATINGS, Case
-from tensorscope.core.bench.published import published_for
-from tensorscope.core.bench.results import BenchRun, Result
-from tensorscope.core.bench.roofline import Roof, own_roof
-from tensorscope.core.gpus import Gpu
-from tensorscope.core.text import units
+from tensorscope.core.bench.results import BenchRun, Reading, Result, Sustained
 from tensorscope.core.text.units import prefixed
-from tensorscope.render.bench.columns import marker_of, short_name, style_of
+from tensorscope.render.bench.columns import SAVED_MARKER, SAVED_STYLE, case_name, marker_of, style_of
 from tensorscope.render.plot import Axis, Point, Series, plot
-from tensorscope.render.styles import MUTED, STRONG
+from tensorscope.render.sheet import GUTTER, beside
+from tensorscope.render.styles import ACCENT, STRONG
 
 _SWEEP_STEP = 1.2
-_INTENSITIES = (0.5, 2000.0)
+_SENSORS: dict[str, tuple[str, Callable[[Reading], float | None]]] = {
+    "clock": ("MHz", lambda point: point.clock),
+    "power": ("W", lambda point: point.power),
+    "temperature": ("°C", lambda point: point.temperature),
+}
+_ROOM_FOR_SENSOR_PLOTS = 20
+# Not the full height, so that one line stays apart from the next.
+_LEVELS = "▁▂▃▄▅▆"
 
 
-def _measured(results: Iterable[Result], point: Callable[[Result], Point], line: bool) -> list[Series]:
-    curves: dict[str, list[Point]] = {}
+def _curves(results: Iterable[Result]) -> dict[str, list[Result]]:
+    curves: dict[str, list[Result]] = {}
     for result in results:
-        curves.setdefault(result.case.series, []).append(point(result))
-    return [Series(name, points, line, marker_of(name), style_of(name)) for name, points in curves.items()]
+        curves.setdefault(result.case.series, []).append(result)
+    return curves
 
 
-def rate_plot(run: BenchRun, selected: Result | None, width: int, height: int) -> list[Text]:
+def rate_plot(run: BenchRun, selected: Result | None, saved: BenchRun | None, width: int, height: int) -> list[Text]:
     """A sweep gets a log axis. Other shapes stand side by side, since some may differ in size by a hair."""
     shapes = list(dict.fromkeys(result.case.shape for result in run.results))
     squares = all(shape.square for shape in shapes)
@@ -35,61 +38,72 @@ def rate_plot(run: BenchRun, selected: Result | None, width: int, height: int) -
     places = {shape: float(shape.m if sweep else place) for place, shape in enumerate(shapes)}
     names = {places[shape]: str(shape.m) if squares else shape.label or str(shape) for shape in shapes}
 
-    def point(result: Result) -> Point:
-        return places[result.case.shape], result.flop_per_s
+    def points(results: Iterable[Result]) -> list[Point]:
+        return [(places[one.case.shape], one.flop_per_s) for one in results if one.case.shape in places]
 
-    ends = [min(names) / 1.2, max(names) * 1.2] if sweep and names else [-0.4, len(names) - 0.6]
-    x = Axis(log=sweep, format=lambda place: names.get(place, ""), ticks=list(names), include=ends)
-    y = Axis(format=prefixed, include=[0])
-    return plot(_measured(run.results, point, line=sweep), width, height, x, y, point(selected) if selected else None)
-
-
-def roofline_plot(run: BenchRun | None, selected: Result | None, against: Gpu, width: int, height: int) -> list[Text]:
-    """The roofs are those of the selected row's dtype. Before a run, published results stand under them."""
-
-    def point(result: Result) -> Point:
-        return result.case.intensity, result.flop_per_s
-
-    results = run.results if run else []
-    near = [result for result in results if not selected or result.case.rating == selected.case.rating]
-    series = _measured(near, point, line=False) if near else _published(against)
-    if others := [point(result) for result in results if result not in near]:
-        series.insert(0, Series("other dtypes", others, False, "·", MUTED))
-    intensities = [*_INTENSITIES, *(x * margin for one in series for x, _ in one.points for margin in (0.8, 1.25))]
-
-    letters = iter("ABC")  # A roof is a bare line, so it has a letter at each corner.
-
-    def outline(name: str, roof: Roof, style: str) -> Series:
-        low, high = min(intensities), max(intensities)
-        corners = (low, min(max(roof.ridge, low), high), high)
-        return Series(name, [(x, roof.at(x)) for x in corners], marker=next(letters), style=style)
-
-    ratings = [selected.case.rating] if selected else ["fp32", against.training_rating]
-    roofs = [
-        outline(f"{short_name(against)} {rating}", Roof(peak, against.bandwidth), style_of(rating))
-        for rating in ratings
-        if (peak := against.peak(rating))
+    series = [
+        Series(name, points(one), sweep, marker_of(name), style_of(name)) for name, one in _curves(run.results).items()
     ]
-    if run and selected and (own := own_roof(run, selected)):
-        roofs.append(outline("this device", own, STRONG))
-    top = max((y for roof in roofs for _, y in roof.points), default=1e12)
-    x, y = Axis(log=True), Axis(log=True, format=prefixed, include=[1.05 * top])
-    return plot([*roofs, *series], width, height, x, y, point(selected) if selected else None)
+    chosen = selected if selected in run.results else None
+    shown = chosen or run.fastest
+    theirs = points(_curves(saved.results).get(shown.case.series, [])) if saved and shown else []
+    if theirs and shown:
+        series.insert(0, Series(f"saved {shown.case.series}", theirs, sweep, SAVED_MARKER, SAVED_STYLE))
+    ends = [min(names) / 1.2, max(names) * 1.2] if sweep and names else [-0.4, len(names) - 0.6]
+    x = Axis("size" * squares, sweep, lambda place: names.get(place, ""), ends, list(names))
+    # Two machines can be a thousand times apart.
+    y = Axis("FLOP/s", log=bool(theirs), format=prefixed, include=[0])
+    return plot(series, width, height, x, y, points([chosen])[0] if chosen else None)
 
 
-def roofline_caption(run: BenchRun | None, against: Gpu) -> str:
-    slopes = [f"{short_name(against)} {units.si(against.bandwidth, 'B/s')} rated"]
-    if run and (bandwidth := run.bandwidth()):
-        slopes.append(f"{units.si(bandwidth, 'B/s')} measured")
-    return f"slope: {', '.join(slopes)}"
+def sustained_plots(run: BenchRun, sustained: Sustained, width: int, height: int, shade: str = "") -> list[Text]:
+    """FLOP/s over time, above whatever the card's sensors gave."""
+    case = sustained.case
+    time = Axis("seconds", include=[0, sustained.seconds])
+    sensors = {
+        name: points
+        for name, (_, value) in _SENSORS.items()
+        if (points := [(point.at, read) for point in sustained.points if (read := value(point)) is not None])
+    }
+    below: list[Text] = []
+    if height >= _ROOM_FOR_SENSOR_PLOTS and sensors:
+        each = (width + GUTTER) // len(sensors) - GUTTER
+        for name, points in reversed(sensors.items()):
+            curve = Series("", points, marker="", style=ACCENT)
+            lines = [_change(name, points), *plot([curve], each, height * 2 // 5 - 1, time)]
+            below = beside(lines, below, each) if below else lines
+    else:
+        room = max((_change(name, points).cell_len for name, points in sensors.items()), default=0)
+        for name, points in sensors.items():
+            below += beside([_change(name, points)], [_sparkline(points, width - room - GUTTER)], room)
+    rates = [(point.at, point.flop_per_s) for point in sustained.points]
+    series = [
+        Series(
+            f"{case.series} {case_name(case)}, without a pause",
+            rates,
+            True,
+            "",
+            style_of(case.series),
+            solid=True,
+            shade=shade,
+        )
+    ]
+    if burst := run.result_of(case):
+        level = [(0, burst.flop_per_s), (sustained.seconds, burst.flop_per_s)]
+        series.insert(0, Series("in short bursts", level, marker="", style=STRONG))
+    rate = Axis("FLOP/s", format=prefixed, include=[0, 1.1 * max(y for one in series for _, y in one.points)])
+    return [*plot(series, width, height - len(below), time, rate), *below]
 
 
-def _published(gpu: Gpu) -> list[Series]:
-    """Those that name their shape, without which there is no place on the axis."""
-    series = []
-    for dtype in ("float32", "bfloat16"):
-        rating = RATINGS[dtype]
-        points = [(Case(one.shape, dtype).intensity, one.flop_per_s) for one in published_for(gpu, rating) if one.shape]
-        if points:
-            series.append(Series(f"published {rating}", points, False, marker_of(rating), style_of(rating)))
-    return series
+def _change(name: str, points: Sequence[Point]) -> Text:
+    first, last = (f"{value:,.0f}" for _, value in (points[0], points[-1]))
+    return Text.assemble((name, STRONG), f" {first} → {last} {_SENSORS[name][0]}")
+
+
+def _sparkline(points: Sequence[Point], width: int) -> Text:
+    """The scale spans at least a fifth of the top value, so that noise looks flat."""
+    values = [value for _, value in points]
+    top = max(values) or 1
+    low = min(*values, 0.8 * top)
+    fractions = ((values[column * len(values) // width] - low) / (top - low) for column in range(width))
+    return Text("".join(_LEVELS[round(fraction * (len(_LEVELS) - 1))] for fraction in fractions), ACCENT)

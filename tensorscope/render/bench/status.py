@@ -5,8 +5,9 @@ from rich.text import Text
 from tensorscope.core.bench.plan import BenchPlan, Machine
 from tensorscope.core.bench.results import BenchRun
 from tensorscope.core.text import units
-from tensorscope.protocol.bench import BenchProgress
+from tensorscope.protocol.bench import BenchProgress, BenchStage
 from tensorscope.render.bars import bar
+from tensorscope.render.bench.columns import case_name
 from tensorscope.render.bench.report import outcome
 from tensorscope.render.styles import CAUTION, KEY, MUTED, STRONG
 from tensorscope.render.text import dotted
@@ -18,16 +19,22 @@ def key_hint(key: str, does: str) -> Text:
 
 def progress_line(update: BenchProgress | None, width: int) -> Text:
     """Without an update, the engine is still loading torch or finishing other work."""
-    doing = "measuring memory" if update else "waiting for the engine"
-    if update and (case := update.timing):
-        doing = f"{len(update.run.rows) + 1} of {update.run.planned}: {case.shape} {case.series}"
+    doing = _doing(update) if update else "waiting for the engine"
     track = bar(update.fraction if update else 0, max(8, min(40, width - 56)))
     return Text.assemble(track, " ", dotted([doing, key_hint("^c", "stops")]))
 
 
+def _doing(update: BenchProgress) -> str:
+    run, case = update.run, update.timing
+    if case is None:
+        return "measuring memory"
+    stages = {BenchStage.MORE_SAMPLES: "more samples", BenchStage.SUSTAIN: "sustaining"}
+    return f"{stages.get(update.stage, f'{len(run.rows) + 1} of {run.planned}')}: {case_name(case)} {case.series}"
+
+
 def ready_line(plan: BenchPlan, machine: Machine | None) -> Text:
-    products = units.plural(len(plan.cases(machine)), "product") if machine else "the plan"
-    return Text.assemble(("r", KEY), f" times {products}, within {units.duration(plan.seconds)}")
+    rows = units.plural(len(plan.cases(machine)), "row") if machine else "the plan"
+    return Text.assemble(("r", KEY), f" times {rows}, within {units.duration(plan.seconds + plan.sustain)}")
 
 
 def finished_line(run: BenchRun) -> Text:

@@ -1,32 +1,33 @@
-"""The framed panels of the pane, and which of them a view shows at each size."""
-
-from collections.abc import Callable
-from functools import partial
+"""The frame under the form, and what each view shows in it at each size."""
 
 from rich.console import Group
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Container, Horizontal
+from textual.containers import Container
+from textual.content import Content
 
 from tensorscope.core.bench.plan import BenchPlan, Machine
 from tensorscope.core.bench.results import BenchRun, Result, Row
+from tensorscope.core.bench.roofline import at_best, plan_rating
 from tensorscope.core.gpus import REFERENCE
+from tensorscope.render.bench.headline import headline, sustained_sentence
 from tensorscope.render.bench.plan import plan_summary
-from tensorscope.render.bench.plots import rate_plot, roofline_caption, roofline_plot
+from tensorscope.render.bench.plots import rate_plot, sustained_plots
 from tensorscope.render.bench.reference import memory_rating, reference, reference_title
 from tensorscope.render.bench.report import provenance
+from tensorscope.render.bench.roofline import SHADE, expected_roofline, roofline_plot
 from tensorscope.render.bench.sentences import explain, memory_text, row_title
 from tensorscope.render.bench.table import ResultTable
 from tensorscope.render.sheet import SheetEntry, fit
-from tensorscope.render.styles import MUTED, STRONG
-from tensorscope.render.text import dotted, plain, wrapped
+from tensorscope.render.styles import CAUTION, MUTED, STRONG
+from tensorscope.render.text import dotted, plain, printable, wrapped
 from tensorscope.ui.widgets.canvas import Canvas, Drawing
 from tensorscope.ui.widgets.rows import Rows
 from tensorscope.ui.widgets.worksheet import Tabbed
 
-VIEWS = ("table", "rates", "roofline", "reference")
-_SHORT, _TALL, _TWO_PLOTS, _VERY_WIDE = 17, 28, 100, 180
-_RATES, _ROOFLINE = "FLOP/s against size", "Roofline: FLOP/s against FLOPs a byte"
+VIEWS = ("table", "roofline", "rates", "sustained", "reference")
+_SHORT, _ROOMY, _TALL, _WIDE = 14, 20, 28, 160
+_MOST_NOTE_LINES = 3
 
 
 class Board(Tabbed, can_focus=True):
@@ -35,39 +36,38 @@ class Board(Tabbed, can_focus=True):
     DEFAULT_CSS = """
     Board { height: 1fr; }
     Board Canvas { padding: 0 1; }
-    Board .tabbed { border: round $border-blurred; }
-    Board .tabbed { border-title-color: $foreground; border-subtitle-color: $text-muted; }
-    Board:focus .tabbed { border: round $primary; border-title-color: $primary; border-title-style: bold; }
-    Board Rows { padding: 0; }
-    Board #top, Board #plots { height: 1fr; }
-    Board #plots > Canvas { width: 1fr; }
-    Board.beside #top { layout: horizontal; }
-    Board.beside #top > Canvas { width: 5fr; }
-    Board.beside #top > #reference { width: 4fr; }
+    Board Rows { padding: 0 1 0 0; }
+    Board #headline { height: auto; }
+    Board #body { height: 1fr; }
+    Board #detail { border-top: solid $border-blurred; border-title-color: $foreground; }
+    Board.roomy #headline { margin-bottom: 1; }
+    Board.stacked Rows { margin-bottom: 1; }
+    Board.beside #body { layout: horizontal; }
+    Board.beside #body > Canvas { width: 1fr; }
     """
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(classes="framed")
         self.names, self.view = VIEWS, VIEWS[0]
         self.against = REFERENCE
         self.plan: BenchPlan | None = None
         self.machine: Machine | None = None
         self.run: BenchRun | None = None
-        self.rows = Rows(self._row, "", self._heading)
+        self.saved: BenchRun | None = None
+        """Drawn under the run, to compare two machines."""
+        self.rows = Rows(self._row, heading=self._heading)
         self.rows.can_focus = False  # The pane moves the selection, so that it also moves in the plots.
         self._table: ResultTable | None = None
-        self._planned = Canvas(self._draw_plan, "")
-        self._reference = Canvas(self._draw_reference, "", id="reference")
-        self._rates = Canvas(self._draw_rates, "")
-        self._roofline = Canvas(self._draw_roofline, "")
-        self._detail = Canvas(self._draw_detail, "")
-        self._top, self._plots = Container(id="top"), Horizontal(id="plots")
+        self._tabulated: object = None
+        self._captions = ("", "")
+        self._headline = Canvas(self._draw_headline, id="headline")
+        self._picture = Canvas(self._draw_picture)
+        self._detail = Canvas(self._draw_detail, id="detail")
 
     def compose(self) -> ComposeResult:
-        with self._top:
-            yield from (self._planned, self.rows, self._reference)
-        with self._plots:
-            yield from (self._rates, self._roofline)
+        yield self._headline
+        with Container(id="body"):
+            yield from (self.rows, self._picture)
         yield self._detail
 
     @property
@@ -83,49 +83,50 @@ class Board(Tabbed, can_focus=True):
     def redraw(self, index: int | None = None) -> None:
         self.rows.show(len(self.run.rows) if self.run else 0, index)
         self._arrange()
-        facts = [provenance(self.run), memory_text(self.run)] if self.run else []
-        self._frame(self._planned, "table")
-        self._frame(self.rows, "table", subtitle=dotted(facts).plain)
-        # In the other order, since a narrow frame cuts off the end.
-        self._frame(self._rates, "rates", _RATES, "" if self.rows.display else dotted(reversed(facts)).plain)
-        self._frame(self._roofline, "roofline", _ROOFLINE, roofline_caption(self.run, self.against))
-        self._frame(self._reference, "reference", reference_title(self.against), memory_rating(self.against))
-        if self.run and self.selected:
-            self._detail.caption(row_title(self.selected.case), f"row {self.rows.index + 1} of {self.rows.count}")
-        for canvas in (self._planned, self._reference, self._rates, self._roofline, self._detail):
+        # Setting a caption repaints the whole board.
+        if (captions := (self.tabs, self._source())) != self._captions:
+            self._captions = captions
+            self.border_title, self.border_subtitle = map(Content, captions)
+        if self.selected:
+            self._detail.caption(f" {row_title(self.selected.case)} · row {self.rows.index + 1} of {self.rows.count} ")
+        for canvas in (self._headline, self._picture, self._detail):
             if canvas.display:
                 canvas.redraw()
 
-    def _frame(self, panel: Canvas, view: str, title: str = "", subtitle: str = "") -> None:
-        """In its own view a panel comes first, so its frame lists the views and shows the focus."""
-        panel.set_classes("tabbed" if view == self.view else "framed")
-        panel.caption(self.tabs if view == self.view else title, subtitle)
-
-    def _titled(self, view: str, title: str, draw: Callable[[int], list[Text]], height: int) -> list[Text]:
-        """A title that the list of views has pushed off the frame goes inside."""
-        return [Text(title, STRONG), *draw(height - 1)] if view == self.view else draw(height)
+    def _source(self) -> str:
+        """Where the figures on show come from."""
+        if self.view == "reference":
+            return memory_rating(self.against)
+        if self.run is None:
+            return f"The {self.against.name}'s rated figures; nothing here is measured"
+        wordings = [dotted([provenance(self.run), memory_text(self.run)]).plain, provenance(self.run)]
+        return printable(
+            next((one for one in wordings if len(one) + 4 <= self.size.width), provenance(self.run, brief=True))
+        )
 
     def _arrange(self) -> None:
         width, height = self.size
-        overview, tall = self.view == "table", height >= _TALL
-        beside = overview and tall and width >= _VERY_WIDE
+        table, measured = self.view == "table", bool(self.run) and self.view != "reference"
+        beside = table and measured and width >= _WIDE and height >= _ROOMY
         self.set_class(beside, "beside")
-        self._planned.display = overview and not self.run
-        self.rows.display = overview and bool(self.run)
-        self._reference.display = self.view == "reference" or beside or (self._planned.display and height >= _SHORT)
-        self._reference.styles.height = "auto" if not beside and (overview or tall) else "1fr"
-        self._rates.display = self.view == "rates" or (overview and tall and bool(self.run) and width >= _TWO_PLOTS)
-        self._roofline.display = self.view == "roofline" or (self.view != "rates" and tall)
-        self._top.display = overview or self.view == "reference"
-        self._top.styles.height = "auto" if self.view == "reference" and tall else "1fr"
-        self._plots.display = self._rates.display or self._roofline.display
-        self._plots.styles.height = "1fr" if not overview else height * (42 if self.run or beside else 36) // 100
-        self._detail.display = bool(self.selected) and height > {"table": 9, "reference": 17}.get(self.view, 13)
-        self._detail.styles.height = 2 + (2 + overview if height < _SHORT else 5 if overview or tall else 3)
+        self.set_class(height >= _ROOMY, "roomy")
+        self._headline.display = measured and (table or height >= _ROOMY)
+        self.rows.display = measured and table
+        self._picture.display = not self.rows.display or beside or height >= _TALL
+        stacked = self.rows.display and self._picture.display and not beside
+        self.set_class(stacked, "stacked")
+        self.rows.styles.height = min(self.rows.count + 1, height // 4) if stacked else "1fr"
+        self._detail.display = measured and bool(self.selected) and self.view != "sustained" and height > 8
+        short = height < (_SHORT if table else _ROOMY)
+        self._detail.styles.height = 1 + (2 if short else 3 if height < _TALL + 6 else 5)
 
     def _heading(self, width: int) -> list[Text]:
-        self._table = ResultTable(self.run, self.against, width - 1) if self.run else None
-        return [self._table.heading()] if self._table else []
+        if self.run is None:
+            return []
+        # Sizing the columns reads every row, which a move of the cursor need not do.
+        if (state := (self.run, self.against, width, self.saved)) != self._tabulated or self._table is None:
+            self._tabulated, self._table = state, ResultTable(*state)
+        return [self._table.heading()]
 
     def _row(self, index: int, width: int) -> Text:
         assert self.run and self._table
@@ -133,30 +134,55 @@ class Board(Tabbed, can_focus=True):
         repeats = index > 0 and index != self.rows.index and rows[index - 1].case.shape == rows[index].case.shape
         return self._table.line(rows[index], repeats)
 
-    def _selected_result(self) -> Result | None:
-        return self.selected if isinstance(self.selected, Result) else None
+    def _draw_headline(self, width: int, height: int) -> Drawing:
+        if self.run is None:
+            return []
+        notes = [line for note in self.run.notes for line in wrapped(plain(note, CAUTION), width)]
+        return [*headline(self.run, self.against, self.saved, width), *notes[:_MOST_NOTE_LINES]]
 
-    def _draw_plan(self, width: int, height: int) -> Drawing:
+    def _draw_picture(self, width: int, height: int) -> Drawing:
+        run, selected = self.run, self.selected if isinstance(self.selected, Result) else None
+        if self.view == "reference":
+            return Group(plain(reference_title(self.against), STRONG), reference(self.against, width))
+        if self.view == "sustained":
+            return self._sustained(width, height)
+        if self.view == "rates":
+            if run and run.results:
+                return rate_plot(run, selected, self.saved, width, height)
+            return Text("Nothing has been measured yet. Each dtype will get a curve of FLOP/s against size.", MUTED)
+        if run is None:
+            return self._planned(width, height)
+        below: list[Text] = []
+        if self.has_class("beside") and height >= _TALL + 4 and run.results:
+            room = height * 2 // 5
+            sizes = rate_plot(run, selected, self.saved, width, room)
+            below = [Text(), *(self._sustained(width, room) if run.sustained else sizes)]
+        return [*roofline_plot(run, selected, self.against, self.saved, width, height - len(below), SHADE), *below]
+
+    def _sustained(self, width: int, height: int) -> list[Text]:
+        if not (self.run and self.run.sustained):
+            advice = "Rows are timed in short bursts. To see whether the rate lasts, set sustain to 30 and press r."
+            return wrapped(Text(advice, MUTED), width)
+        sentence = wrapped(sustained_sentence(self.run, self.run.sustained), width)
+        return [*sentence, *sustained_plots(self.run, self.run.sustained, width, height - len(sentence), SHADE)]
+
+    def _planned(self, width: int, height: int) -> list[Text]:
+        """Before a run: the plan, and where its cases would lie on the reference GPU's roof."""
         if self.plan is None:
-            return Text("The plan appears once the marked field can be read.", MUTED)
-        return plan_summary(self.plan, self.machine, self.against, width, height)
-
-    def _draw_rates(self, width: int, height: int) -> Drawing:
-        if not (self.run and self.run.results):
-            return Text("Nothing has been measured yet. Each dtype will get a curve here.", MUTED)
-        return self._titled("rates", _RATES, partial(rate_plot, self.run, self._selected_result(), width), height)
-
-    def _draw_roofline(self, width: int, height: int) -> Drawing:
-        draw = partial(roofline_plot, self.run, self._selected_result(), self.against, width)
-        return self._titled("roofline", _ROOFLINE, draw, height)
-
-    def _draw_reference(self, width: int, height: int) -> Drawing:
-        title = [plain(reference_title(self.against), STRONG)] * (self.view == "reference")
-        return Group(*title, reference(self.against, width))
+            return [Text("The plan appears once the marked field can be read.", MUTED)]
+        summary: list[Text] = []
+        if self.view == "table":
+            room = height if height < _SHORT else 4 if height < _ROOMY else height * 2 // 5
+            summary = plan_summary(self.plan, self.machine, self.against, width, room) + [Text()] * (height >= _ROOMY)
+            if height < _SHORT:
+                return summary
+        expected = at_best(self.plan.cases(self.machine) if self.machine else [], self.plan, self.against)
+        rating = plan_rating(self.plan, self.against)
+        return [*summary, *expected_roofline(expected, self.against, rating, width, height - len(summary), SHADE)]
 
     def _draw_detail(self, width: int, height: int) -> Drawing:
         """Whole paragraphs only, and the most important first."""
         if not (self.run and self.selected):
             return []
-        ranked = explain(self.selected, self.run, self.against)
+        ranked = explain(self.selected, self.run, self.against, self.saved)
         return fit([SheetEntry(rank, wrapped(text, width)) for rank, text in ranked], height)
