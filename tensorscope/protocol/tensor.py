@@ -1,11 +1,16 @@
 """The workspace: steps, the tensors that they make, and windows on their memory."""
 
 from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
 
 from tensorscope.core.kinds import Effect, WarningKind
-from tensorscope.core.layout.strides import Layout
+from tensorscope.core.layout.strides import Index, Layout
+from tensorscope.core.step_cost import Verdict
 from tensorscope.protocol.base import Request
 from tensorscope.protocol.replay import ReplayFacts
+from tensorscope.protocol.sources import CursorListing, Sources
+from tensorscope.protocol.values import Blocks, Statistics
 
 Value = bool | int | float | complex | str | None
 LAST_RESULT = "_"
@@ -93,6 +98,18 @@ class Listing:
     overlaps: tuple[str, ...]
     nested_overlaps: tuple[str, ...]
     values: object
+    statistics: Statistics | None
+
+
+class Product(NamedTuple):
+    """A batch of (m × k) @ (k × n)."""
+
+    batch: int
+    m: int
+    k: int
+    n: int
+    rating: str
+    """The dtype that it ran in, such as bf16."""
 
 
 @dataclass(frozen=True)
@@ -111,6 +128,14 @@ class Step:
     flops: int = 0
     uncounted: tuple[str, ...] = ()
     """Heavy operations that have no FLOP formula, and so are missing from `flops`."""
+    moved: int = 0
+    """Bytes, with each operand read once and each result written once by every operation that is no view."""
+    verdict: Verdict | None = None
+    products: tuple[Product, ...] = ()
+    value: str = ""
+    """What it assigned, when that is a number or another short value."""
+    shown: str | None = None
+    """The variable to draw for a step without a result, such as a gradient after backward."""
     changed: tuple[str, ...] = ()
     nested_changed: tuple[str, ...] = ()
     fixes: tuple[Fix, ...] = ()
@@ -126,7 +151,7 @@ class Step:
 
     @property
     def has_picture(self) -> bool:
-        return self.tensor is not None or self.operand is not None
+        return self.tensor is not None or self.operand is not None or self.shown is not None
 
 
 @dataclass(frozen=True)
@@ -136,10 +161,17 @@ class TensorRef:
     name: str | None = None
     step: int | None = None
     stage: int | None = None
+    beside: int | None = None
+    """Not that tensor itself, but this one of those that are drawn beside it."""
 
 
-@dataclass(frozen=True)
-class Cell:
+class Colouring(StrEnum):
+    ORIGIN = "origin"
+    """By the slot that an element was first written to."""
+    VALUE = "value"
+
+
+class Cell(NamedTuple):
     """One storage slot."""
 
     value: Value
@@ -174,6 +206,15 @@ class TensorDetails:
     copied_from: str = ""
     free_name: str = ""
     """A short name that no variable has, for what is made from this one."""
+    statistics: Statistics | None = None
+    """Filled in at once for a small tensor."""
+    colouring: Colouring = Colouring.VALUE
+    """The one that suits the way it was made."""
+    beside: tuple["TensorDetails", ...] = ()
+    """Its inputs, or else tensors of its shape that belong with it. Only the first few come with cells."""
+    has_inputs: bool = False
+    operators: tuple[str, ...] = ()
+    """What goes between the inputs, such as @."""
 
 
 @dataclass(frozen=True)
@@ -203,6 +244,46 @@ class Inspect(Request[TensorDetails | None]):
 class Read(Request[dict[int, Cell]]):
     ref: TensorRef
     slots: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class ReadBlocks(Request[Blocks]):
+    ref: TensorRef
+    part: tuple[range, ...]
+    """The indices in each dim. A range's step is the size of a block."""
+    averaged: bool = False
+    with_origins: bool = False
+
+
+@dataclass(frozen=True)
+class Summarize(Request[Statistics | None]):
+    """Does a bounded amount of work. The reply is None for a tensor without numbers to read."""
+
+    ref: TensorRef
+    so_far: Statistics | None = None
+
+
+@dataclass(frozen=True)
+class FindSources(Request[dict[Index, Sources]]):
+    ref: TensorRef
+    indices: tuple[Index, ...]
+
+
+@dataclass(frozen=True)
+class FindUse(Request[Index | None]):
+    """An element of a result, close to `near`, that was made from a slot of the input that `ref` stands for."""
+
+    ref: TensorRef
+    slot: int
+    near: Index
+
+
+@dataclass(frozen=True)
+class ListCursor(Request[CursorListing | None]):
+    """Extra numbers in `index` are dropped, missing ones are 0, and each is clamped to its dim."""
+
+    ref: TensorRef
+    index: Index
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,23 @@ class Layout:
         dense = Layout.row_major(self.shape).stride
         return self.numel == 0 or all(n == 1 or a == b for n, a, b in zip(self.shape, self.stride, dense, strict=True))
 
+    @property
+    def is_gapless(self) -> bool:
+        """Whether it reads every slot of its span, in whatever order."""
+        return self.slots_read() == len(self.span)
+
+    def nearest(self, index: Sequence[int]) -> Index:
+        """Extra numbers are dropped, missing ones are 0, and each is clamped to its dim."""
+        return tuple(max(0, min(i, size - 1)) for i, size in zip((*index, *[0] * self.rank), self.shape, strict=False))
+
+    def permuted(self, order: Sequence[int]) -> "Layout":
+        return Layout(tuple(self.shape[dim] for dim in order), tuple(self.stride[dim] for dim in order), self.offset)
+
+    def sliced(self, ranges: Sequence[range]) -> "Layout":
+        """With one range of indices for each dim."""
+        stride = tuple(stride * part.step for stride, part in zip(self.stride, ranges, strict=True))
+        return Layout(tuple(map(len, ranges)), stride, self.slot([part.start for part in ranges]))
+
     def slot(self, index: Sequence[int]) -> int:
         return self.offset + sum(i * stride for i, stride in zip(index, self.stride, strict=True))
 

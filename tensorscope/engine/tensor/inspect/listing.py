@@ -5,15 +5,18 @@ from dataclasses import replace
 from itertools import islice
 
 from tensorscope.core.kinds import Effect
+from tensorscope.engine.tensor.inspect import lit_parts, statistics
 from tensorscope.engine.tensor.run.changes import Changes
 from tensorscope.engine.tensor.state import origins
 from tensorscope.engine.tensor.state.snapshot import TensorSnapshot
 from tensorscope.engine.tensor.state.unfold import is_optimizers_handle
 from tensorscope.engine.tensor.state.variables import Variable
 from tensorscope.engine.tensor.workspace import Workspace
-from tensorscope.protocol.tensor import Listing, ListVariables, Step, Value, VariablePage, VariableRow
+from tensorscope.protocol.sources import CursorListing
+from tensorscope.protocol.tensor import ListCursor, Listing, ListVariables, Step, Value, VariablePage, VariableRow
 
 MOST_VALUES = 4096
+_MOST_SUMMARIZED = 1 << 22
 _MOST_OVERLAPS_NAMED = 5
 _MOST_NEIGHBOURS_TRIED = 200
 
@@ -90,7 +93,17 @@ def in_full(workspace: Workspace, number: int, step: Step) -> Step:
 
 def _listing(snapshot: TensorSnapshot, overlapping: Sequence[Variable]) -> Listing:
     names = [tuple(sorted(v.name for v in overlapping if v.nested == nested)) for nested in (False, True)]
-    return Listing(snapshot.facts, names[0], names[1], _values(snapshot))
+    return Listing(
+        snapshot.facts, names[0], names[1], _values(snapshot), statistics.in_one_go(snapshot, _MOST_SUMMARIZED)
+    )
+
+
+def cursor(workspace: Workspace, request: ListCursor) -> CursorListing | None:
+    record = workspace.records.get(request.ref.step or 0)
+    layout = record.result.layout if record and record.result else None
+    if record is None or record.derivation is None or layout is None or not layout.numel:
+        return None
+    return lit_parts.listing_of(record.derivation, layout.nearest(request.index))
 
 
 def _values(snapshot: TensorSnapshot) -> object:

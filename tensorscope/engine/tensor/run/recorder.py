@@ -7,7 +7,7 @@ from typing import cast
 import torch
 
 from tensorscope.core.kinds import Effect
-from tensorscope.engine.arrays import Array
+from tensorscope.engine.arrays import Array, tensors_in
 from tensorscope.engine.observe import torch_private
 from tensorscope.engine.observe.bytecode import ASSIGNMENT
 from tensorscope.engine.observe.effects import FROM_OUTSIDE, OpEffect
@@ -15,15 +15,19 @@ from tensorscope.engine.observe.events import OpEvent
 from tensorscope.engine.observe.storages import Storage
 from tensorscope.engine.observe.subscriber import Call, Subscriber
 from tensorscope.engine.tensor.run import axis_names, stride_causes
+from tensorscope.engine.tensor.run.cost import CostTally
+from tensorscope.engine.tensor.sources.tape import Entry, Tape
 from tensorscope.engine.tensor.state import origins
 from tensorscope.engine.tensor.state.snapshot import StrideCause, TensorSnapshot, examine
 from tensorscope.engine.tensor.state.storage import BEFORE_ANY_STEP, StepStorage, StepStorages
 
 MOST_OPERATIONS = 256
-"""Past this many, operations are only counted, so that a training loop stays quick."""
+"""So many are listed. Once the tape is full as well, operations are only counted, so that a loop stays quick."""
 _MOST_WRITES = 4096
 _META = torch.device("meta")
 _BOOKKEEPING = {"detach", "detach_", "alias"}
+_LEAVE_TORCH = {"tolist", "numpy", "__array__", "__dlpack__"}
+_NOTABLE_CALLS = {*_LEAVE_TORCH, "tensor", "as_tensor", "backward"}
 _EFFECTS = {
     OpEffect.VIEW: Effect.VIEW,
     OpEffect.COPY: Effect.COPY,
@@ -49,6 +53,8 @@ class Operation:
     """The user called `clone()` itself."""
     einops_inputs: list[TensorSnapshot]
     """What the einops call was given, for an operation inside one: a tensor, or the items of a list."""
+    entry: Entry | None
+    """The whole call, unless it is a view."""
 
 
 class StepRecorder(Subscriber):
@@ -57,11 +63,12 @@ class StepRecorder(Subscriber):
         self.step = step
         self.operations: list[Operation] = []
         self.left_out = 0
-        self.allocated_bytes = self.copied_bytes = self.flops = 0
+        self.allocated_bytes = self.copied_bytes = 0
         self.meta_bytes = 0
         """What would have been allocated on a real device."""
-        self.uncounted: set[str] = set()
-        """Heavy operations that have no FLOP formula."""
+        self.cost = CostTally()
+        self.tape = Tape(storages, step)
+        self.ran_backward = False
         self.writes: dict[object, TensorSnapshot] = {}
         self.changed_tensors: set[int] = set()
         """The `id` of each tensor from before the step that a recorded operation wrote to, or laid out anew."""
@@ -69,7 +76,9 @@ class StepRecorder(Subscriber):
         self.failure: tuple[BaseException, Call] | None = None
         self._storages = storages
         self._known = {snapshot.place: snapshot for snapshot in known}
-        self._inputs: list[TensorSnapshot] = []
+        self._before: dict[int, TensorSnapshot] = {}
+        """The running operation's inputs by their `id`."""
+        self._only_counting = False
         self._writes_seen: set[object] = set()
         self._einops: axis_names.EinopsCall | None = None
         self._einops_inputs: list[TensorSnapshot] = []
@@ -87,13 +96,28 @@ class StepRecorder(Subscriber):
     def call_failed(self, call: Call, error: Exception) -> None:
         self.failure = error, call
 
-    def before(self, event: OpEvent) -> None:
-        if len(self.operations) < MOST_OPERATIONS:
+    def calling(self, call: Call) -> None:
+        """Notes what the dispatcher does not show: backward as a whole, and values that leave torch."""
+        if call.name not in _NOTABLE_CALLS:
+            return
+        if call.name == "backward":
+            self.ran_backward = True
+        elif (
+            not self._only_counting
+            and call.args
+            and (call.name in _LEAVE_TORCH or isinstance(call.args[0], list | tuple))
+        ):
             with torch_private.unwatched():
-                self._note_changes(event.changed)
-                self._inputs = (
-                    [] if event.info.name in FROM_OUTSIDE else [self.recall(t).freeze() for t in event.inputs]
-                )
+                for tensor in tensors_in(call.args[:1]):
+                    self.tape.escape(self.recall(tensor), f"was handed to Python or NumPy by {call.name.strip('_')}()")
+
+    def before(self, event: OpEvent) -> None:
+        if self._only_counting:
+            return
+        with torch_private.unwatched():
+            self._note_changes(event.changed)
+            inputs = [] if event.info.name in FROM_OUTSIDE else event.inputs
+            self._before = {id(tensor): self.recall(tensor).freeze() for tensor in inputs}
 
     def _note_changes(self, tensors: Sequence[torch.Tensor]) -> None:
         """Before the operation, since a write to a sparse tensor may give it other storages."""
@@ -107,24 +131,36 @@ class StepRecorder(Subscriber):
 
     def after(self, event: OpEvent) -> None:
         info = event.info
-        flops = event.flops if info.is_heavy else 0
-        if flops is None:
-            self.uncounted.add(info.name)
-        else:
-            self.flops += flops
+        if info.effect is OpEffect.VIEW and self._only_counting:
+            self.left_out += 1
+            return
+        flops = 0 if info.effect is OpEffect.VIEW else self.cost.add(event)
         if info.is_random:
             self.used_random = True
         if event.copy:
             self.copied_bytes += event.copy.nbytes
-        if len(self.operations) < MOST_OPERATIONS:
+        if not self._only_counting:
             with torch_private.unwatched():
-                self._record(event, flops or 0)
-            return
+                if self._examine(event, flops):
+                    return
         self.left_out += 1
         for storage in event.allocated:
             self._charge(storage, storage.nbytes)
         if info.writes:
             self._note_new_writes(event.written)
+
+    def _examine(self, event: OpEvent, flops: int) -> bool:
+        """Put the operation on the tape. The answer says whether there was still room to list it too."""
+        made = {id(tensor): self.recall(tensor).freeze() for tensor in (*event.outputs, *event.written)}
+        if event.info.name in FROM_OUTSIDE:
+            self._storages.find_bases()
+        if flops:
+            self.cost.note_products(event)
+        entry = self.tape.add(event, self._before, made)
+        self._only_counting = self.tape.is_full
+        if is_listed := len(self.operations) < MOST_OPERATIONS:
+            self._list(event, [made[id(tensor)] for tensor in event.outputs or event.written], entry, flops)
+        return is_listed
 
     def _charge(self, storage: Storage, nbytes: int) -> None:
         if storage.owner().device == _META:
@@ -146,13 +182,11 @@ class StepRecorder(Subscriber):
                             target = self.recall(tensor)
                         self.writes[target.place] = target
 
-    def _record(self, event: OpEvent, flops: int) -> None:
-        info, inputs = event.info, self._inputs
+    def _list(self, event: OpEvent, results: list[TensorSnapshot], entry: Entry | None, flops: int) -> None:
+        info, results = event.info, results[:MOST_OPERATIONS]
+        inputs = [self._before[id(tensor)] for tensor in event.inputs] if self._before else []
         if info.name in FROM_OUTSIDE and (action := event.site.action) and action.name == ASSIGNMENT:
             return  # The number in `x[0] = 1`.
-        results = [self.recall(tensor) for tensor in (event.outputs or event.written)[:MOST_OPERATIONS]]
-        if info.name in FROM_OUTSIDE:
-            self._storages.find_bases()
         for storage in cast(Sequence[StepStorage], event.allocated):
             self._charge(storage, storage.nbytes if storage.base is storage else 0)
         if not self._note_origins(event):
@@ -163,7 +197,7 @@ class StepRecorder(Subscriber):
         targets = [self.recall(tensor) for tensor in event.written]
         asked_for = info.name == "clone" and event.site.call == "clone"
         for made in results:
-            made = self._with_lineage(made.freeze(), inputs[0] if inputs else None, event, call)
+            made = self._with_lineage(made, inputs[0] if inputs else None, event, call)
             self._known[made.place] = made
             # A custom operation may give back an input without declaring it.
             is_alias = made.storage is not None and made.storage not in event.allocated and not event.written
@@ -173,7 +207,7 @@ class StepRecorder(Subscriber):
                 nbytes = event.copy.nbytes // len(results)
             einops_inputs = self._einops_inputs if call else []
             self.operations.append(
-                Operation(info.name, effect, inputs, made, targets, nbytes, flops, asked_for, einops_inputs)
+                Operation(info.name, effect, inputs, made, targets, nbytes, flops, asked_for, einops_inputs, entry)
             )
             flops = 0
 

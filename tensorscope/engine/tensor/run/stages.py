@@ -1,6 +1,7 @@
 """Turn recorded operations into the stages that a step opens into."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tensorscope.core.layout.views import blockers, resolve_shape
 from tensorscope.engine.tensor.run import stride_causes
@@ -12,9 +13,13 @@ from tensorscope.protocol.tensor import Stage
 _USUAL_NAMES = {"_unsafe_view": "view", "_reshape_alias": "view", "lift_fresh": "tensor", "_to_copy": "to"}
 
 
-def stages_of(
-    operations: Sequence[Operation], given: Sequence[Variable], step: int
-) -> list[tuple[Stage, TensorSnapshot]]:
+class Staged(NamedTuple):
+    stage: Stage
+    snapshot: TensorSnapshot
+    operation: Operation | None = None
+
+
+def stages_of(operations: Sequence[Operation], given: Sequence[Variable], step: int) -> list[Staged]:
     """Each operation, after the variables that go into it. Storages without a variable are labelled T1, T2 …."""
     names = {variable.snapshot.place: variable.name for variable in reversed(given)}
     temporaries = 0
@@ -29,13 +34,13 @@ def stages_of(
         for source in entering:
             if source.place not in listed:
                 listed.add(source.place)
-                stages.append((Stage(names[source.place], None, source.facts), source))
+                stages.append(Staged(Stage(names[source.place], None, source.facts), source))
         listed.add(op.result.place)
         shape = reshaped_to(operations, number)
         source = op.inputs[0] if shape else op.result
         why = stride_causes.explain(blockers(source.layout, shape), source, step) if source.layout and shape else ""
         name = _USUAL_NAMES.get(op.name, op.name)
-        stages.append((Stage(name, op.effect, op.result.facts, op.nbytes, op.flops, why), op.result))
+        stages.append(Staged(Stage(name, op.effect, op.result.facts, op.nbytes, op.flops, why), op.result, op))
     return stages
 
 

@@ -4,7 +4,7 @@ import ast
 import reprlib
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,15 +21,20 @@ from tensorscope.engine.observe.mode import Observer
 from tensorscope.engine.observe.subscriber import Call, Subscriber
 from tensorscope.engine.tensor.run import fixes, numpy_steps, stages, stride_causes
 from tensorscope.engine.tensor.run.capture import MOST_OUTPUT, CapturedEffects, NoTerminal, capturing
+from tensorscope.engine.tensor.run.record import StepRecord
 from tensorscope.engine.tensor.run.recorder import StepRecorder
 from tensorscope.engine.tensor.run.statement import Statement, where_it_failed
 from tensorscope.engine.tensor.run.write_guard import WriteRefused
+from tensorscope.engine.tensor.sources.derivation import Derivation, inputs_of
+from tensorscope.engine.tensor.sources.tape import MOST_ENTRIES
 from tensorscope.engine.tensor.state import origins
 from tensorscope.engine.tensor.state.snapshot import TensorSnapshot
 from tensorscope.engine.tensor.state.storage import BEFORE_ANY_STEP, StepStorage, StepStorages
 from tensorscope.engine.tensor.state.unfold import unfold
 from tensorscope.engine.tensor.state.variables import Variable, Variables
 from tensorscope.protocol.tensor import Hazard, Stage, Step, StepError
+
+__all__ = ["PREVIEW_FILE", "StatementRun", "StepRecord", "leading_tensor"]
 
 PREVIEW_FILE = "<preview>"
 _MOST_GIVEN = 256
@@ -42,15 +47,6 @@ def leading_tensor(value: object) -> Array | None:
     """The value, or the first part of a result such as `chunk`'s."""
     first = value[0] if isinstance(value, list | tuple) and value else value
     return first if isinstance(first, torch.Tensor | np.ndarray) else None
-
-
-@dataclass
-class StepRecord:
-    """What is kept of a step, so that browsing it runs nothing."""
-
-    step: Step
-    result: TensorSnapshot | None = None
-    stages: list[TensorSnapshot] = field(default_factory=list)
 
 
 class StatementRun:
@@ -85,6 +81,8 @@ class StatementRun:
         self.effects = CapturedEffects()
         self.seconds = 0.0
         self._names = names
+        self._variables = variables
+        self._result_identity = 0
         # Kept until the step is judged, because it may rebind the very names that it copied from.
         moves = numpy_steps.moved_names(statement.value)
         self._mentioned = {name: names[name] for name in statement.mentions if name in names} if moves else {}
@@ -156,6 +154,7 @@ class StatementRun:
             isinstance(node, ast.Call | ast.BinOp | ast.Compare | ast.UnaryOp | ast.Subscript)
             for node in self.statement.nodes
         )
+        self._result_identity = id(result)
         snapshot = self.recorder.recall(result, self.number if runs else BEFORE_ANY_STEP)
         if snapshot.layout is None:
             return snapshot
@@ -203,7 +202,7 @@ class StatementRun:
             words, operand = self.operand
             if operand.storage and not operand.storage.label:
                 operand.storage.label = "T0"
-            staged.append((Stage(words, None, operand.facts), operand))
+            staged.append(stages.Staged(Stage(words, None, operand.facts), operand))
             name = next((v.name for v in self.given if v.code == words and v.snapshot.place == operand.place), None)
         # NumPy allocates and copies where the observer cannot see it.
         unseen = result.bare_facts.storage_bytes if result and effect in (Effect.NEW, Effect.COPY) else 0
@@ -215,15 +214,51 @@ class StatementRun:
             Effect.ERROR if self.error else effect,
             name,
             result.facts if result else None,
-            stages=tuple(stage for stage, _ in staged),
+            stages=tuple(each.stage for each in staged),
             stages_left_out=recorder.left_out,
             operand=len(staged) - 1 if self.operand else None,
             allocated=max(recorder.allocated_bytes + on_meta, unseen),
             copied=recorder.copied_bytes or (unseen if effect is Effect.COPY else 0),
-            flops=recorder.flops,
-            uncounted=tuple(sorted(recorder.uncounted)),
+            flops=sum(recorder.cost.flops.values()),
+            uncounted=tuple(sorted(recorder.cost.uncounted)),
+            moved=recorder.cost.moved_bytes,
+            verdict=recorder.cost.verdict,
+            products=tuple(recorder.cost.products),
             fixes=fixes.around_copy(self.statement, recorder.operations, self._names) if can_avoid_copy else (),
             error=self.error,
             output=self.effects.output,
         )
-        return StepRecord(step, result.freeze() if result else None, [snapshot for _, snapshot in staged])
+        record = StepRecord(
+            step, self.number, None, [each.snapshot for each in staged], [each.operation for each in staged]
+        )
+        if result:
+            record.result = result.freeze()
+            record.derivation = self._derivation(record.result, effect)
+            record.operators = self._operators([each.name for each in record.derivation.inputs])
+        return record
+
+    def _derivation(self, result: TensorSnapshot, effect: Effect) -> Derivation:
+        tape, obstacle = self.recorder.tape, ""
+        arrays = [variable for variable in self.given if variable.snapshot.bare_facts.numpy]
+        only_moves = effect in (Effect.SAME, Effect.VIEW, Effect.COPY)
+        if self._observer.bugs:
+            obstacle = "A bug of ours kept some operations from being recorded."
+        elif tape.is_full:
+            obstacle = f"The step ran more than {MOST_ENTRIES:,} operations."
+        elif not only_moves and any(not each.nested or each.code in self.statement.code for each in arrays):
+            obstacle = "NumPy's arithmetic and writes cannot be seen."
+
+        def others(storage: StepStorage) -> list[Variable]:
+            return [each for each in self._variables.groups.get(storage, ()) if each.root not in self.statement.binds]
+
+        operand = tape.operand(result, self._result_identity)
+        # `x.numpy()` hands the values to NumPy, and yet all that follows is a view or a copy with a known origin.
+        escapes = () if only_moves and result.bare_facts.numpy else tape.escapes
+        return Derivation(operand, inputs_of(operand, tape, self.given, others), tape.entries, escapes, obstacle)
+
+    def _operators(self, names: list[str]) -> tuple[str, ...]:
+        """Those between the names, if the statement's value is nothing but them and operators."""
+        value = self.statement.value
+        is_short = isinstance(value, ast.BinOp | ast.Compare) and len(self.statement.nodes) < 50
+        words = ast.unparse(value).split() if value and is_short else []
+        return tuple(words[1::2]) if words[::2] == names else ()

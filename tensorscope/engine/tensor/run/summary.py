@@ -7,9 +7,10 @@ from typing import Any
 from tensorscope.core.kinds import Effect
 from tensorscope.core.steps.script import opened_path
 from tensorscope.core.text.units import listing
-from tensorscope.engine.tensor.run import hazards, numpy_steps
+from tensorscope.engine.tensor.run import hazards, numpy_steps, short_values
 from tensorscope.engine.tensor.run.changes import Changes
-from tensorscope.engine.tensor.run.statement_run import StatementRun, StepRecord, leading_tensor
+from tensorscope.engine.tensor.run.record import StepRecord
+from tensorscope.engine.tensor.run.statement_run import StatementRun, leading_tensor
 from tensorscope.engine.tensor.state.variables import Variable, Variables
 from tensorscope.protocol.tensor import LAST_RESULT
 
@@ -43,13 +44,30 @@ def summarize_step(run: StatementRun, changes: Changes, names: dict[str, Any], v
     ]
     if (path := opened_path(statement.code)) and not run.error:
         record.step = replace(record.step, name=changes.first_added, output=_replaced(changes.rebound, path))
+    if run.recorder.ran_backward and snapshot is None and not run.error:
+        record.shown = [(each.name, each.snapshot.freeze()) for each in _gradient_and_leaf(run.number, variables)]
     record.step = replace(
         record.step,
+        value="" if run.error else short_values.of_step(statement, names, record.result),
+        shown=record.shown[0][0] if record.shown else None,
         changed=tuple(variable.name for variable in changes.variables if not variable.nested),
         nested_changed=tuple(variable.name for variable in changes.variables if variable.nested),
         warnings=() if run.error else tuple(warnings),
     )
     return record
+
+
+def _gradient_and_leaf(step: int, variables: Variables) -> list[Variable]:
+    """One that the step filled. A leaf with a name of its own goes before a module's."""
+    pairs = []
+    for gradient in variables:
+        storage = gradient.snapshot.storage
+        is_filled = (
+            gradient.name.endswith(".grad") and storage and step in (storage.created_in_step, storage.last_written)
+        )
+        if is_filled and (leaf := variables.get(gradient.name.removesuffix(".grad"))):
+            pairs.append([gradient, leaf])
+    return min(pairs, key=lambda pair: pair[1].nested, default=[])
 
 
 def _replaced(names: list[str], path: str) -> str:

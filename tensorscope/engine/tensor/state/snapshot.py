@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from tensorscope.core.formats import FLOAT4, codec
 from tensorscope.core.layout.strides import Layout
@@ -18,6 +19,10 @@ from tensorscope.protocol.tensor import TensorFacts, Value
 StrideMismatch = tuple[int, int]
 """Between two neighbouring dims: the outer stride, and the one that merging them would need."""
 _MOST_OVERLAP_WORK = 100_000
+_KNOWN_TO_NUMPY = {
+    *("bool", "float16", "float32", "float64", "complex64", "complex128"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+}
 _STORED_AS = {"qint8": torch.int8, "qint32": torch.int32}
 
 
@@ -62,6 +67,19 @@ class TensorSnapshot:
         span = self.layout.span if self.layout else range(0)
         return range(self.byte_offset + span.start * self.itemsize, self.byte_offset + span.stop * self.itemsize)
 
+    @property
+    def base(self) -> StepStorage | None:
+        return self.storage and self.storage.base
+
+    @property
+    def start_in_base(self) -> int:
+        """Bytes from the start of the oldest storage over this memory to slot 0."""
+        storage = self.storage
+        return self.byte_offset + (storage.address - storage.base.address if storage else 0)
+
+    def without_values(self, note: str) -> "TensorSnapshot":
+        return replace(self, dtype=None, bare_facts=replace(self.bare_facts, note=note))
+
     def freeze(self) -> "TensorSnapshot":
         return replace(self, frozen=self.storage.freeze()) if self.storage else self
 
@@ -86,6 +104,42 @@ class TensorSnapshot:
         return (
             self.frozen[offsets] if not slots.size or 0 <= offsets.min() <= offsets.max() < self.frozen.size else None
         )
+
+    def numbers_at(self, slots: Ints) -> NDArray[Any] | None:
+        raw = self.read(slots)
+        return None if raw is None else self._as_numbers(raw)
+
+    def numbers(self, part: Layout) -> NDArray[Any] | None:
+        """Any strided part of its storage, in that part's shape. None if its values are gone, or are no numbers."""
+        storage, size = self.storage, self.itemsize
+        if storage is None or self.dtype is None or (self.frozen is None and storage.update() is None):
+            return None
+        if self.byte_offset + part.span.stop * size > (storage.nbytes if self.frozen is None else self.frozen.size):
+            return None
+        start = self.byte_offset + part.offset * size
+        # NumPy allows few dims, and those of size 1 can be put back afterwards.
+        dims = [(length, step * size) for length, step in zip(part.shape, part.stride, strict=True) if length != 1]
+        shape, steps = [*(length for length, _ in dims), size], [*(step for _, step in dims), 1]
+        if self.frozen is None:
+            raw = storage.strided(start, shape, steps)
+        else:
+            raw = array_at(self.frozen.ctypes.data + start, 1, shape, steps, self.frozen)
+        numbers = None if raw is None else self._as_numbers(raw)
+        return None if numbers is None else numbers.reshape(part.shape)
+
+    def _as_numbers(self, raw: Bytes) -> NDArray[Any] | None:
+        """The last dim of `raw` is one element's bytes."""
+        name = str(self.dtype).removeprefix("torch.")
+        if isinstance(self.dtype, np.dtype) or name in _KNOWN_TO_NUMPY:
+            numbers = raw.view(self.dtype if isinstance(self.dtype, np.dtype) else name)[..., 0]
+        elif name.startswith(("bfloat", "float8")) and self.dtype is not None:
+            bits = torch.from_numpy(np.array(raw.view(f"int{8 * self.itemsize}")[..., 0]))
+            numbers = bits.view(self.dtype).float().numpy()
+        else:
+            return None
+        if numbers.dtype.kind not in "biufc":
+            return None
+        return np.asarray(-numbers if self.bare_facts.negated else numbers)
 
     def decode(self, raw: Bytes) -> list[Value]:
         if not raw.size:

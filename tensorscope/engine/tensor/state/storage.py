@@ -3,7 +3,8 @@
 NumPy buffers are storages here too, since a tensor and an array can share memory.
 """
 
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -23,6 +24,7 @@ Ints = NDArray[np.int64]
 SMALL = 32_768
 """Up to this many bytes, the values of each step are kept for browsing."""
 BEFORE_ANY_STEP = -1
+_LARGEST_KEPT, _MOST_KEPT = 1 << 22, 16
 
 
 class _RawMemory:
@@ -116,6 +118,13 @@ class StepStorage(Storage):
             return raw[torch.from_numpy(offsets).to(raw.device)].cpu().numpy()
         return raw[offsets]
 
+    def strided(self, start: int, shape: Sequence[int], steps: Sequence[int]) -> Bytes | None:
+        """The bytes of an array that lies inside. On the CPU nothing is copied, so do not keep them."""
+        raw = self._raw()
+        if isinstance(raw, torch.Tensor):
+            return raw.as_strided(shape, steps, start).contiguous().cpu().numpy()
+        return None if raw is None else array_at(self.address + start, 1, shape, steps, raw)
+
 
 class StepStorages(StorageTable):
     """The observer's table, kept from one step to the next."""
@@ -126,6 +135,17 @@ class StepStorages(StorageTable):
         """The step that is credited with what operations allocate."""
         self.labelled = 0
         self._has_new_borrowers = False
+        self._kept: deque[Bytes] = deque(maxlen=_MOST_KEPT)
+
+    def keep_for_now(self, storage: StepStorage) -> Bytes | None:
+        """A copy of bytes that are too many to freeze. Only the newest few stay alive, so hold it weakly."""
+        copy = storage.copy_bytes() if storage.nbytes <= _LARGEST_KEPT else None
+        if copy is None:
+            return None
+        # Every layer of a model is given the same mask.
+        same = next((kept for kept in self._kept if np.array_equal(kept, copy)), None)
+        self._kept.extend([copy] if same is None else [])
+        return copy if same is None else same
 
     def of(self, value: Array, created_in_step: int) -> StepStorage:
         """The storage of a strided tensor or an array. `created_in_step` counts only if it is unknown so far."""

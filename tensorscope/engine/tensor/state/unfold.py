@@ -1,4 +1,4 @@
-"""Find the tensors inside modules, optimizers and containers, without running their code."""
+"""Find the tensors inside modules, optimizers, containers and other objects, without running their code."""
 
 import dataclasses
 import keyword
@@ -6,7 +6,15 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
-from types import SimpleNamespace
+from types import (
+    FrameType,
+    FunctionType,
+    GetSetDescriptorType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +26,10 @@ from tensorscope.engine.observe import torch_private
 _DEEPEST = 16
 _MOST_ITEMS = 200_000
 _MOST_LIST_ITEMS = 2_000
-_LEAVES = (bool, int, float, complex, str, bytes, type(None), type)
+_DEEPEST_OBJECTS = 3
+_MOST_FRUITLESS_LOOKS = 500
+_LEAVES = (bool, int, float, complex, str, bytes, type(None), type, ModuleType, FunctionType, MethodType, FrameType)
+_CONTAINERS = (torch.nn.Module, torch.optim.Optimizer, dict, list, tuple, SimpleNamespace)
 
 
 class Branch(SimpleNamespace, Mapping[str, Any]):
@@ -68,24 +79,51 @@ def _is_word(key: object) -> bool:
 
 def unfold(name: str, value: object) -> Iterator[Found]:
     code = name if _is_word(name) else f"globals()[{name!r}]"
-    return islice(_walk(name, code, value, False, (), set()), _MOST_ITEMS)
+    return islice(_Search().walk(name, code, value, False, ()), _MOST_ITEMS)
 
 
-def _walk(
-    name: str, code: str, value: object, nested: bool, path: tuple[int, ...], barren: set[int]
-) -> Iterator[Found]:
-    if isinstance(value, _LEAVES) or id(value) in path or id(value) in barren or len(path) > _DEEPEST:
-        return
-    if isinstance(value, torch.Tensor | np.ndarray):
-        yield Found(name, code, value, nested)
-    found = None
-    for key, access, member in members(value):
-        inside = nested or not isinstance(value, Branch)
-        for found in _walk(f"{name}.{key}", access.replace("\0", code), member, inside, (*path, id(value)), barren):
-            yield found
-    # Shared containers without a tensor could otherwise be walked an exponential number of times.
-    if found is None and isinstance(value, dict | list | tuple) and path:
-        barren.add(id(value))
+class _Search:
+    """Any object may lead to half the program, so the search inside such objects is bounded."""
+
+    def __init__(self) -> None:
+        self._done: set[int] = set()
+        """Containers without a tensor, and objects. They could otherwise be walked an exponential number of times."""
+        self._looks_left = _MOST_FRUITLESS_LOOKS
+
+    def walk(
+        self, name: str, code: str, value: object, nested: bool, path: tuple[int, ...], objects: int = 0
+    ) -> Iterator[Found]:
+        """`objects` is how many plain objects lie on the path."""
+        if isinstance(value, _LEAVES) or id(value) in path or id(value) in self._done or len(path) > _DEEPEST:
+            return
+        if isinstance(value, torch.Tensor | np.ndarray):
+            self._looks_left = _MOST_FRUITLESS_LOOKS
+            yield Found(name, code, value, nested)
+        elif not isinstance(value, _CONTAINERS) and not dataclasses.is_dataclass(value):
+            self._done.add(id(value))
+            objects += 1
+        found = None
+        for key, access, member in members(value) if objects <= _DEEPEST_OBJECTS else ():
+            if objects:
+                self._looks_left -= 1
+                if self._looks_left < 0:
+                    break
+            inside, reaching = nested or not isinstance(value, Branch), access.replace("\0", code)
+            for found in self.walk(f"{name}.{key}", reaching, member, inside, (*path, id(value)), objects):
+                yield found
+        if found is None and isinstance(value, dict | list | tuple) and path:
+            self._done.add(id(value))
+
+
+def _attributes(value: object) -> dict[str, object]:
+    """Those that are stored in it. Properties and `__getattr__` are not asked."""
+    found: dict[str, object] = {}
+    for kind in type(value).__mro__[:-1]:
+        for key, slot in vars(kind).items():
+            if isinstance(slot, MemberDescriptorType) or (key == "__dict__" and isinstance(slot, GetSetDescriptorType)):
+                with suppress(AttributeError):  # A slot that was never filled.
+                    found |= slot.__get__(value) if key == "__dict__" else {key: slot.__get__(value)}
+    return found
 
 
 def members(value: object) -> Iterator[tuple[object, str, object]]:
@@ -94,7 +132,7 @@ def members(value: object) -> Iterator[tuple[object, str, object]]:
         if (value.is_leaf or value.retains_grad) and value.grad is not None:
             yield "grad", "\0.grad", value.grad
     elif isinstance(value, torch.nn.Module):
-        plain = {key: item for key, item in vars(value).items() if isinstance(item, torch.Tensor)}
+        plain = {key: item for key, item in vars(value).items() if _may_hold_tensors(key, item)}
         numbered = isinstance(value, torch.nn.Sequential | torch.nn.ModuleList)
         for place, (key, item) in enumerate((torch_private.module_members(value) | plain).items()):
             by_name = f"\0.{key}" if _is_word(key) else f"getattr(\0, {key!r})"
@@ -108,9 +146,16 @@ def members(value: object) -> Iterator[tuple[object, str, object]]:
     elif isinstance(value, list | tuple):
         for number, item in enumerate(value[:_MOST_LIST_ITEMS]):
             yield number, f"\0[{number}]", item
-    elif isinstance(value, SimpleNamespace) or dataclasses.is_dataclass(value):
-        for key, item in getattr(value, "__dict__", {}).items():
+    elif isinstance(value, SimpleNamespace):
+        for key, item in vars(value).items():
             yield key, f"\0.{key}" if _is_word(key) else f"\0[{key if key.isdigit() else repr(key)}]", item
+    elif not isinstance(value, (*_LEAVES, np.ndarray)):
+        yield from ((key, f"\0.{key}", item) for key, item in _attributes(value).items() if _is_word(key))
+
+
+def _may_hold_tensors(key: str, attribute: object) -> bool:
+    """For a module's attribute. The private ones are torch's own bookkeeping, such as hooks."""
+    return isinstance(attribute, torch.Tensor) or not (key.startswith("_") or isinstance(attribute, _LEAVES))
 
 
 def is_optimizers_handle(code: str) -> bool:
