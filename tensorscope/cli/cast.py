@@ -1,7 +1,8 @@
-"""Print what a file's tensors lose in a smaller format, with and without a per-tensor scale.
+"""Print what a file's tensors lose in smaller formats, and what they then weigh.
 
 example:
-  tensorscope cast model.safetensors --to bf16 --to e4m3 --skip "*.attn.bias"
+  tensorscope cast model.safetensors --to mxfp4 --to nvfp4 --skip "*.attn.bias"
+  tensorscope cast model.safetensors --to int8 --scale channel
 """
 
 import argparse
@@ -13,10 +14,10 @@ from typing import TYPE_CHECKING
 from tensorscope.cli.output import add_output_options, emit, progress_display
 from tensorscope.core.errors import InputError
 from tensorscope.core.filekinds import kind_of
-from tensorscope.core.formats import RealFormat
+from tensorscope.core.formats.targets import Target, find_target, parse_group
 from tensorscope.core.text.files import as_path
 from tensorscope.core.text.names import advice, clip
-from tensorscope.protocol.cast import USUAL_TARGETS, CastReport, Survey, find_target
+from tensorscope.protocol.cast import USUAL_TARGETS, CastProgress, CastReport, Survey
 from tensorscope.render.dtypes.losses import progress_line
 
 if TYPE_CHECKING:
@@ -28,7 +29,16 @@ _WORST_SHOWN = 10
 def describe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a checkpoint, safetensors, NumPy or raw file")
     parser.add_argument(
-        "--to", action="append", default=[], metavar="DTYPE", help="may be repeated; default: fp16, bf16, e4m3 and e5m2"
+        "--to",
+        action="append",
+        default=[],
+        metavar="DTYPE",
+        help="such as bf16, int8, mxfp4, nvfp4, nf4 or int4; may be repeated; default: fp16, bf16, e4m3 and e5m2",
+    )
+    parser.add_argument(
+        "--scale",
+        metavar="tensor|channel|N",
+        help="what shares a scale: a tensor, a row, or N values of a row; the MX formats, nvfp4 and nf4 keep their own",
     )
     parser.add_argument(
         "--skip", action="append", default=[], metavar="PATTERN", help="leave out names like this; * matches anything"
@@ -40,16 +50,24 @@ def describe(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     names = [name for listed in args.to or USUAL_TARGETS for name in listed.split(",")]
-    targets = {fmt.name: fmt for fmt in map(find_target, names)}
+    scale = None if args.scale is None else parse_group(args.scale)
+    targets = list(dict.fromkeys(find_target(name, scale) for name in names))
     path = as_path(args.file)
     kind_of(path)  # Refuses a missing file before torch takes its seconds to load.
     from tensorscope.engine.cast.measure import measure
+    from tensorscope.engine.cast.pages import MappedFiles
     from tensorscope.engine.files import open_tensors
 
     tensors = open_tensors(path, args.dtype)
     kept = _without(list(tensors), args.skip)
-    with progress_display(progress_line, args.ascii) as progress:
-        report = measure({name: tensors[name] for name in kept}, list(targets.values()), progress)
+    files = MappedFiles(tensors.values())
+    with progress_display(progress_line, args.ascii) as show:
+
+        def progress(update: CastProgress) -> None:
+            files.release()
+            show(update)
+
+        report = measure(tensors, targets, progress, kept)
     if not report.measured:
         first = report.tensors[0]
         raise InputError(f"{path} has no tensor to cast: {clip(first.name)} {first.skipped}")
@@ -57,9 +75,10 @@ def run(args: argparse.Namespace) -> int:
     def draw(width: int) -> "RenderableType":
         from tensorscope.render.dtypes import reports
 
-        return reports.page(reports.cast_pages(report, targets, len(kept) if args.all else _WORST_SHOWN, width))
+        most = len(kept) if args.all else _WORST_SHOWN
+        return reports.page(reports.cast_pages(report, targets, most, width, chosen=bool(args.to)))
 
-    emit(args, _fields(report, list(targets.values())), draw)
+    emit(args, _fields(report, targets), draw)
     return 0
 
 
@@ -75,27 +94,41 @@ def _without(names: list[str], patterns: Sequence[str]) -> list[str]:
     return [name for name in names if name not in skipped]
 
 
-def _fields(report: CastReport, targets: Sequence[RealFormat]) -> dict[str, object]:
-    def row(survey: Survey, fmt: RealFormat) -> dict[str, object]:
-        losses = survey.losses[fmt.name]
-        sizes = {"values": survey.values, "bytes": survey.bytes_in(fmt), "not_finite": survey.not_finite}
-        return {"dtype": fmt.name, **asdict(losses.plain), "scaled": asdict(losses.scaled), **sizes}
+def _fields(report: CastReport, targets: Sequence[Target]) -> dict[str, object]:
+    def row(survey: Survey, target: Target) -> dict[str, object]:
+        losses = survey.losses[target.name]
+        return {
+            "dtype": target.name,
+            **asdict(losses.plain),
+            "scaled": asdict(losses.scaled),
+            "scale": target.group,
+            "values": survey.values,
+            "bytes": survey.bytes_in(target),
+            "bits_per_value": survey.bits_per_value(target),
+            "absmax": survey.largest,
+            "non_finite": survey.not_finite,
+            "not_finite": survey.not_finite,
+        }
+
+    def source(survey: Survey) -> dict[str, object]:
+        return {"source_dtype": survey.dtype, "same_as": survey.same_as, "scaled_by": survey.scaled_by}
 
     total = report.total()
     return {
         "results": [
-            {"name": survey.name, **row(survey, fmt), "source_dtype": survey.dtype, "same_as": survey.same_as}
-            for fmt in targets
-            for survey in report.worst_first(fmt.name)
+            {"name": survey.name, **row(survey, target), **source(survey)}
+            for target in targets
+            for survey in report.worst_first(target)
         ],
         "totals": [
             {
-                **row(total, fmt),
-                "lossless_tensors": len(report.lossless(fmt.name)),
-                "relative_error_without_lossless": report.error_without_lossless(fmt.name),
+                **row(total, target),
+                "lossless_tensors": len(report.lossless(target.name, target.is_block)),
+                "relative_error_without_lossless": report.error_without_lossless(target.name, target.is_block),
             }
-            for fmt in targets
+            for target in targets
         ],
+        "codes": [survey.name for survey in report.tensors if survey.holds_codes],
         "histogram": [{"power": power, "count": count} for power, count in sorted(total.magnitudes.items())],
         "skipped": [{"name": survey.name, "reason": survey.skipped} for survey in report.tensors if survey.skipped],
     }

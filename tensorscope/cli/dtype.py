@@ -2,7 +2,8 @@
 
 example:
   tensorscope dtype bfloat16 0.1 -1e-8 1/3 0x3dcd
-  tensorscope dtype bfloat16 --add 1 --times 10000
+  tensorscope dtype mxfp4 0.1 1 -2.6 40
+  tensorscope dtype bfloat16 --add 1 --times 10000 --into float32
 """
 
 import argparse
@@ -12,11 +13,13 @@ from typing import TYPE_CHECKING
 
 from tensorscope.cli.output import add_output_options, emit
 from tensorscope.core.errors import InputError
-from tensorscope.core.formats import FORMATS, ComplexFormat, FloatFormat, Format, codec, find_format
+from tensorscope.core.formats import FORMATS, ComplexFormat, FloatFormat, Format, codec
 from tensorscope.core.formats.accumulate import SUMMING_FORMATS, Accumulation, Sum, accumulate
+from tensorscope.core.formats.blocks import BLOCK_FORMATS, BlockFormat, find_any_format
 from tensorscope.core.formats.differences import why_torch_differs
 from tensorscope.core.formats.limits import limits_of
-from tensorscope.core.formats.parse import parse_element
+from tensorscope.core.formats.parse import parse_element, parse_numbers
+from tensorscope.core.formats.quantize import EXAMPLE, BlockValue, quantize, relative_error
 from tensorscope.core.formats.stored import Element, Stored, part_format, value_of
 from tensorscope.core.text.names import clip
 from tensorscope.protocol.dtypes import ReadLimits, Reported, StoreNumber, Stores
@@ -28,13 +31,14 @@ Fields = dict[str, object]
 
 
 def describe(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("name", nargs="?", metavar="NAME", help="a dtype, such as float16, bf16, e4m3 or int8")
+    parser.add_argument("name", nargs="?", metavar="NAME", help="a dtype, such as float16, bf16, e4m3, int8 or mxfp4")
     parser.add_argument(
         "values", nargs="*", metavar="VALUE", help="a number (0.1, -1e-8, 1/3, 2^-14, inf, max) or bits (0x3dcd, 0b101)"
     )
     parser.add_argument("--add", metavar="STEP", help="add STEP again and again in every float format")
     parser.add_argument("--times", metavar="N", help="how often to add it; default: 10000")
     parser.add_argument("--start", metavar="NUMBER", help="the total to start from; default: 0")
+    parser.add_argument("--into", metavar="DTYPE", help="keep the total in this format; default: that of the step")
     add_output_options(parser)
 
 
@@ -49,6 +53,8 @@ def parse(parser: argparse.ArgumentParser, argv: Sequence[str]) -> argparse.Name
 def run(args: argparse.Namespace) -> int:
     fmt = None if args.name is None else _find(args.name.strip())
     typed = [value.strip() for value in args.values]
+    if isinstance(fmt, BlockFormat):
+        return _run_block(fmt, typed, args)
     elements = [parse_element(fmt, value) for value in typed] if fmt else []
     task = _sum(args)
     runs = [accumulate(each, task) for each in SUMMING_FORMATS] if task else []
@@ -59,6 +65,7 @@ def run(args: argparse.Namespace) -> int:
     stores = [[answer(StoreNumber.of(part.wanted), context) for part in element.parts] for element in elements]
     answers = list(zip(typed, elements, stores, strict=True))
     fields: Fields = {"dtypes": [_format_fields(each, reported) for each in FORMATS]}
+    fields["block_formats"] = [_block_format_fields(each) for each in BLOCK_FORMATS]
     if fmt:
         fields = _format_fields(fmt, reported) | {"values": [_value_fields(*one) for one in answers]}
         part = part_format(fmt)
@@ -84,19 +91,45 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _find(name: str) -> Format:
+def _run_block(fmt: BlockFormat, typed: Sequence[str], args: argparse.Namespace) -> int:
+    """torch has no such dtypes, so it is not even loaded."""
+    if _sum(args):
+        raise InputError(f"{fmt.name} stores blocks and has no sums of its own; choose a float such as bfloat16")
+    numbers = parse_numbers(typed)
+    if len(numbers) > fmt.size:
+        raise InputError(f"a block of {fmt.name} holds {fmt.size} values, not {len(numbers):,}")
+    (block,) = quantize(fmt, numbers or EXAMPLE[: fmt.size])
+    fields = _block_format_fields(fmt) | {"values": []}
+    if numbers:
+        fields |= {
+            "scale": block.scale,
+            "scale_binary": f"{block.block_scale.pattern:0{block.block_scale.fmt.bits}b}",
+            "tensor_scale": block.tensor_scale,
+            "relative_error": relative_error(block.values),
+            "values": [_block_value_fields(value, fmt) for value in block.values],
+        }
+
+    def draw(width: int) -> "RenderableType":
+        from tensorscope.render.dtypes import reports
+
+        return reports.page(reports.one_block(block, width, is_example=not numbers))
+
+    emit(args, fields, draw)
+    return 0
+
+
+def _find(name: str) -> Format | BlockFormat:
     if name[:1].isdigit() or name.startswith(("-", ".")):
         raise InputError(f"the dtype comes before the value, as in: tensorscope dtype bfloat16 {clip(name)}")
-    return find_format(name)
+    return find_any_format(name)
 
 
 def _sum(args: argparse.Namespace) -> Sum | None:
     if args.add is not None:
-        return Sum.parse(
-            "0" if args.start is None else args.start, args.add, "10000" if args.times is None else args.times
-        )
-    if args.times is not None or args.start is not None:
-        raise InputError("--times and --start need a step to add, as in --add 0.1")
+        start, times = "0" if args.start is None else args.start, "10000" if args.times is None else args.times
+        return Sum.parse(start, args.add, times, args.into or "")
+    if (args.times, args.start, args.into) != (None, None, None):
+        raise InputError("--times, --start and --into need a step to add, as in --add 0.1")
     return None
 
 
@@ -114,6 +147,28 @@ def _format_fields(fmt: Format, reported: Reported) -> Fields:
         **asdict(limits_of(part)),
         "finfo": reported.get(fmt.name),
     }
+
+
+def _block_format_fields(fmt: BlockFormat) -> Fields:
+    return {
+        "dtype": fmt.name,
+        "element": fmt.element.short,
+        "block_size": fmt.size,
+        "scale_dtype": fmt.rule.scale_format.name,
+        "bits_per_value": fmt.bits_per_value,
+    }
+
+
+def _block_value_fields(value: BlockValue, fmt: BlockFormat) -> Fields:
+    fields = {
+        "binary": f"{value.pattern or 0:0{fmt.element.bits}b}",
+        "element": value.element,
+        "stored": value.stored,
+        "outcome": value.outcome,
+        "error": value.stored - value.wanted,
+        "relative_error": value.relative_error,
+    }
+    return {"value": value.wanted, **(dict.fromkeys(fields) if value.pattern is None else fields)}
 
 
 def _value_fields(typed: str, element: Element, stores: Sequence[Stores]) -> Fields:
@@ -152,4 +207,5 @@ def _sum_fields(task: Sum, runs: Sequence[Accumulation]) -> Fields:
         for run in runs
     ]
     start, step, exact = map(codec.as_float, (task.start, task.step, task.exact_after(task.times)))
-    return {"start": start, "step": step, "times": task.times, "exact": exact, "results": results}
+    into = task.into and task.into.name
+    return {"start": start, "step": step, "times": task.times, "into": into, "exact": exact, "results": results}

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from tensorscope.core.errors import InputError
-from tensorscope.core.formats import ComplexFormat, RealFormat, find_format
+from tensorscope.core.formats.targets import Group, Target
 from tensorscope.protocol.base import Request
 
 USUAL_TARGETS = ("float16", "bfloat16", "float8_e4m3fn", "float8_e5m2")
+_SCALE_ROUNDING = 2.0**-22
+"""The error that a float32 scale brings, even to values that are all alike."""
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,10 @@ class Loss:
 class Losses:
     plain: Loss
     scaled: Loss
-    """With one scale for the tensor, which puts its largest magnitude on the format's largest value."""
+    """With a scale for each group. A block format is never without its scales, so there the two are the same."""
+
+    def of(self, scaled: bool) -> Loss:
+        return self.scaled if scaled else self.plain
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,8 @@ class Survey:
 
     name: str
     dtype: str
-    values: int
+    rows: Mapping[int, int]
+    """By their length, how many rows there are along the last dim."""
     nbytes: int
     losses: Mapping[str, Losses]
     """By target dtype. Empty when the values were not read."""
@@ -51,8 +56,21 @@ class Survey:
     skipped: str | None = None
     """Why the values were not read."""
 
-    def bytes_in(self, fmt: RealFormat) -> int:
-        return (self.values + 1) // 2 if fmt.bits == 4 else self.values * fmt.itemsize
+    scaled_by: str | None = None
+    """The tensor of scales that its codes were multiplied by."""
+    holds_codes: bool = False
+    """It is quantized in a layout that we do not decode, so its numbers are not the weights."""
+    tensors: int = 1
+
+    @property
+    def values(self) -> int:
+        return sum(length * count for length, count in self.rows.items())
+
+    def bytes_in(self, target: Target) -> int:
+        return target.bytes_for(self.rows, self.tensors)
+
+    def bits_per_value(self, target: Target) -> float | None:
+        return 8 * self.bytes_in(target) / self.values if self.values else None
 
 
 @dataclass(frozen=True)
@@ -65,28 +83,33 @@ class CastReport:
     def measured(self) -> list[Survey]:
         return [survey for survey in self.tensors if survey.losses]
 
-    def worst_first(self, dtype: str) -> list[Survey]:
-        def harm(survey: Survey) -> tuple[bool, float, int]:
-            loss = survey.losses[dtype].plain
-            return loss.overflowed > 0, loss.relative_error, loss.zeroed
+    def worst_first(self, target: Target) -> list[Survey]:
+        """Those that hold NaN or inf come first."""
+
+        def harm(survey: Survey) -> tuple[bool, float, float, int]:
+            losses = survey.losses[target.name]
+            loss = losses.of(target.judged_scaled)
+            return survey.not_finite > 0, loss.relative_error, losses.scaled.relative_error, loss.zeroed
 
         return sorted(self.measured, key=harm, reverse=True)
 
-    def lossless(self, dtype: str) -> list[Survey]:
-        return [survey for survey in self.measured if not (survey.same_as or _loses(survey, dtype))]
+    def lossless(self, dtype: str, scaled: bool) -> list[Survey]:
+        return [survey for survey in self.measured if not (survey.same_as or _loses(survey, dtype, scaled))]
 
-    def error_without_lossless(self, dtype: str) -> float:
+    def error_without_lossless(self, dtype: str, scaled: bool) -> float:
         """Masks and the like add to the norm and nothing to the error, so they flatter the total."""
-        rest = tuple(survey for survey in self.measured if _loses(survey, dtype))
-        return CastReport(rest).total().losses[dtype].plain.relative_error if rest else 0.0
+        rest = tuple(survey for survey in self.measured if _loses(survey, dtype, scaled))
+        return CastReport(rest).total().losses[dtype].of(scaled).relative_error if rest else 0.0
 
     def total(self) -> Survey:
         surveys = [survey for survey in self.measured if not survey.same_as]
         largest = max((survey.largest for survey in surveys), default=0.0)
         norms = [survey.largest / (largest or 1) * survey.norm_over_largest for survey in surveys]
         magnitudes: Counter[int] = Counter()
+        rows: Counter[int] = Counter()
         for survey in surveys:
             magnitudes.update(survey.magnitudes)
+            rows.update(survey.rows)
         losses = {
             dtype: Losses(
                 _together([survey.losses[dtype].plain for survey in surveys], norms),
@@ -94,9 +117,9 @@ class CastReport:
             )
             for dtype in (surveys[0].losses if surveys else ())
         }
-        values, nbytes = sum(survey.values for survey in surveys), sum(survey.nbytes for survey in surveys)
-        not_finite = sum(survey.not_finite for survey in surveys)
-        return Survey("total", "", values, nbytes, losses, magnitudes, largest, math.hypot(*norms), not_finite)
+        nbytes, not_finite = sum(survey.nbytes for survey in surveys), sum(survey.not_finite for survey in surveys)
+        norm = math.hypot(*norms)
+        return Survey("total", "", rows, nbytes, losses, magnitudes, largest, norm, not_finite, tensors=len(surveys))
 
 
 @dataclass(frozen=True)
@@ -112,19 +135,33 @@ class CastWorkspace(Request[CastReport]):
     dtypes: tuple[str, ...]
     name: str | None = None
     """One tensor, or else all of them."""
+    scale: Group | None = None
     most_values: int | None = None
 
 
-def find_target(name: str) -> RealFormat:
-    fmt = find_format(name)
-    if isinstance(fmt, ComplexFormat):
-        raise InputError(f"{fmt.name} is cast part by part; choose {fmt.part.name}")
-    return fmt
+@dataclass(frozen=True)
+class RowPart:
+    """Neighbours along the last dim. They begin and end where the blocks of every format do."""
+
+    values: tuple[float, ...]
+    start: int
+    """The last index of the first value."""
+    tensor_absmax: float | None
+    """None if the tensor is too large to read for it."""
+    scaled_by: str | None
 
 
-def _loses(survey: Survey, dtype: str) -> bool:
-    loss = survey.losses[dtype].plain
-    return bool(loss.relative_error or loss.zeroed or loss.overflowed)
+@dataclass(frozen=True)
+class ReadBlock(Request[RowPart]):
+    """The values around one element of a variable."""
+
+    name: str
+    index: tuple[int, ...]
+
+
+def _loses(survey: Survey, dtype: str, scaled: bool) -> bool:
+    loss = survey.losses[dtype].of(scaled)
+    return loss.relative_error > (_SCALE_ROUNDING if scaled else 0) or bool(loss.zeroed or loss.overflowed)
 
 
 def _together(losses: list[Loss], norms: list[float]) -> Loss:

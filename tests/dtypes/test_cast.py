@@ -10,12 +10,13 @@ from safetensors.torch import save_file
 
 from tensorscope.core.formats import FLOATS, codec, find_format
 from tensorscope.core.formats.stored import Stored
+from tensorscope.core.formats.targets import find_target
 from tensorscope.engine.cast import source
 from tensorscope.engine.cast.measure import measure
-from tensorscope.engine.cast.rounding import round_trip
+from tensorscope.engine.cast.rounding import plain_cast
 from tensorscope.protocol.cast import Loss
 
-FP16 = find_format("float16")
+FP16 = find_target("float16")
 
 
 @pytest.fixture(autouse=True)
@@ -33,7 +34,7 @@ def spread():
 
 
 def report_on(tensors, *names, **options):
-    return measure(tensors, [find_format(name) for name in names or ["float16"]], lambda update: None, **options)
+    return measure(tensors, [find_target(name) for name in names or ["float16"]], lambda update: None, **options)
 
 
 def survey_of(tensor, *names):
@@ -83,11 +84,11 @@ def test_overflow_starts_where_rounding_passes_the_largest_value(name, values, o
     assert math.isfinite(losses.scaled.relative_error)
 
 
-@pytest.mark.parametrize("name", ["tf32", "fp4", "int8", "uint16", "int64", "bool"])
+@pytest.mark.parametrize("name", ["tf32", "fp4", "e2m3", "e3m2", "int8", "uint16", "int64", "bool"])
 def test_casts_that_are_not_torchs_agree_with_the_codec(spread, name):
     fmt = find_format(name)
     values = [*spread[0, :5].flatten().tolist(), 0.25, 0.75, 2.5, 1 + 2**-11, 3e-41, -200.5, 1e20, -1e39]
-    cast = round_trip(torch.tensor(values, dtype=torch.float64), fmt, quantizing=False)
+    cast = plain_cast(torch.tensor(values, dtype=torch.float64), fmt, 1e39)
     assert cast.tolist() == [float(Stored.from_number(fmt, value).value) for value in values]
 
 

@@ -11,7 +11,7 @@ from tensorscope.protocol.cast import CastProgress, CastWorkspace
 from tensorscope.ui.pane import OpenPane
 from tests.harness import SIZES, InlineEngine, running, synchronous
 
-VIEWS = ("bits", "all", "ranges", "precision", "finfo", "values", "sum", "tensor", "cast")
+VIEWS = ("bits", "block", "all", "ranges", "precision", "finfo", "values", "sum", "tensor", "cast")
 
 
 def dtypes(size=(80, 24), engine=None, code=(), **settings):
@@ -48,7 +48,7 @@ async def test_flipping_stepping_and_jumping():
 @synchronous
 async def test_a_number_survives_a_trip_through_other_formats():
     async with dtypes(value="1/3") as ui:
-        await ui.press("]" * 6)
+        await ui.press("]" * 8)
         assert "1/3 as float4_e2m1fn_x2" in ui.text
         await ui.press("d", "fp64", "enter")
         assert "exactly  0.333333333333333314829616256247390992939472198486328125" in ui.text
@@ -148,7 +148,7 @@ async def test_the_cast_view_is_one_key_away_and_opens_its_rows():
     async with dtypes(code=code, dtype="e4m3") as ui:
         assert "c cast" in ui.text.splitlines()[-1]
         await ui.press("c")
-        assert "[bits]" not in ui.text and " bits all" in ui.text
+        assert "[cast]" in ui.text and " bits block all" in ui.text
         assert "1 tensor loses nothing; without it the error is 4.17 %." in ui.text
         await ui.press("down", "down", "down", "enter")
         assert "[tensor]" in ui.text and "mask · float32 · 99 values" in ui.text
@@ -162,14 +162,15 @@ async def test_the_same_keys_choose_the_dtype_in_every_view():
         for view in VIEWS:
             assert f"[{view}]" in ui.text and "[ ] dtype" in ui.text.splitlines()[-1]
             await ui.press("[")
-            assert ui.app.pane.selection.fmt.name == "float16"
+            chosen = ui.app.pane.selection.target.name
+            assert chosen == ("mxfp6_e3m2" if view == "block" else "float16")
             await ui.press("]", "v")
 
 
 @synchronous
 async def test_a_long_value_keeps_its_exponent_in_sight():
     async with dtypes(value="1.1920928955078125e-7") as ui:
-        assert line_with(ui, "[bits]").endswith("cast │ value: 1.1920928…e-7")
+        assert line_with(ui, "[bits]").endswith("cast │ value: 1.1…e-7")
         await ui.press("enter", "end", "0", "enter")
         assert "1.1920928955078125e-70 as bfloat16" in ui.text
 

@@ -18,7 +18,7 @@ def test_names_and_torchs_own_aliases_resolve_to_the_same_dtype():
         assert f"torch.{find_format(f'torch.{alias}').name}" == str(getattr(torch, alias))
     for fmt in FORMATS:
         assert all(find_format(name.upper()) is fmt for name in (fmt.name, fmt.short, *fmt.aliases))
-        assert fmt.name == "tf32" or getattr(torch, fmt.name).itemsize == fmt.itemsize
+        assert fmt.short in ("tf32", "e2m3fn", "e3m2fn") or getattr(torch, fmt.name).itemsize == fmt.itemsize
 
 
 @pytest.mark.parametrize(

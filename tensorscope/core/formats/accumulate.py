@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from tensorscope.core.errors import InputError
 from tensorscope.core.formats import codec
+from tensorscope.core.formats.blocks import find_any_format
 from tensorscope.core.formats.limits import limits_of
 from tensorscope.core.formats.parse import parse_real
 from tensorscope.core.formats.table import FLOATS, FloatFormat
@@ -21,13 +22,12 @@ class Sum:
     start: Fraction
     step: Fraction
     times: int
+    into: FloatFormat | None = None
+    """The format of the total, if that is not the step's."""
 
     @classmethod
-    def parse(cls, start: str, step: str, times: str) -> "Sum":
-        count = parse_count(times, "times")
-        if count > MOST_ADDITIONS:
-            raise InputError(f"times: {clip(times)!r} is more than the limit of 1e18")
-        return cls(_finite(start, "start"), _finite(step, "step"), count)
+    def parse(cls, start: str, step: str, times: str, into: str = "") -> "Sum":
+        return cls(_finite(start, "start"), _finite(step, "step"), _times(times), _total_format(into))
 
     def exact_after(self, additions: int) -> Fraction:
         return self.start + additions * self.step
@@ -38,6 +38,7 @@ class Accumulation:
     """How a sum goes in one format. The step is rounded to the format first, as a tensor of that dtype holds it."""
 
     fmt: FloatFormat
+    total_format: FloatFormat
     step: float
     marks: tuple[tuple[int, float], ...]
     """Additions and the total after them. Between two marks, the total moves evenly."""
@@ -63,18 +64,19 @@ class Accumulation:
 
 def accumulate(fmt: FloatFormat, task: Sum) -> Accumulation:
     """Exact for any count, in a few steps for each power of two that the total passes."""
-    step, total = codec.nearest(fmt, task.step), codec.nearest(fmt, task.start)
+    into = task.into or fmt
+    step, total = codec.nearest(fmt, task.step), codec.nearest(into, task.start)
     done, marks = 0, [(0, total)]
     while done < task.times and codec.is_finite(total):
-        after = codec.nearest(fmt, Fraction(total) + Fraction(step)) if codec.is_finite(step) else step
+        after = codec.nearest(into, Fraction(total) + Fraction(step)) if codec.is_finite(step) else step
         if after == total:
-            return Accumulation(fmt, step, tuple(marks), stalled=task.step != 0)
+            return Accumulation(fmt, into, step, tuple(marks), stalled=task.step != 0)
         done, total = done + 1, after
         marks.append((done, total))
-        if leap := min(task.times - done, _even_steps_ahead(fmt, marks[-3:])):
+        if leap := min(task.times - done, _even_steps_ahead(into, marks[-3:])):
             done, total = done + leap, float(Fraction(total) + leap * Fraction(total - marks[-2][1]))
             marks.append((done, total))
-    return Accumulation(fmt, step, tuple(marks), stalled=False)
+    return Accumulation(fmt, into, step, tuple(marks), stalled=False)
 
 
 def _even_steps_ahead(fmt: FloatFormat, marks: list[tuple[int, float]]) -> int:
@@ -90,11 +92,26 @@ def _even_steps_ahead(fmt: FloatFormat, marks: list[tuple[int, float]]) -> int:
     return max(0, (edge - now) // (now - before) - 1)
 
 
+def _times(text: str) -> int:
+    if (count := parse_count(text, "times")) > MOST_ADDITIONS:
+        raise InputError(f"times: {clip(text)!r} is more than the limit of 1e18")
+    return count
+
+
+def _total_format(name: str) -> FloatFormat | None:
+    if not name.strip():
+        return None
+    fmt = find_any_format(name)
+    if not isinstance(fmt, FloatFormat) or fmt not in SUMMING_FORMATS:
+        raise InputError(f"into: a total cannot be kept in {fmt.name}; choose a float such as float32")
+    return fmt
+
+
 def _finite(text: str, what: str) -> Fraction:
     try:
         number = parse_real(text)
     except InputError as error:
-        raise InputError(f"{what}: {str(error).partition(', inf,')[0]}") from None
+        raise InputError(f"{what}: {error}") from None
     if not codec.is_finite(codec.as_float(number)):
         raise InputError(f"{what}: {clip(text)!r} is not a finite float64")
     return Fraction(number)

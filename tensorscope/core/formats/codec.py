@@ -5,6 +5,7 @@ Every format is a subset of float64, so a Python float holds a decoded value wit
 
 import math
 from fractions import Fraction
+from functools import cache
 from typing import NamedTuple
 
 from tensorscope.core.formats.table import FLOAT64, FloatFormat, Specials
@@ -33,6 +34,8 @@ def is_negative(number: Number) -> bool:
 
 def binade(number: Number) -> int:
     """The power of two at or just below the magnitude of a finite number that is not zero."""
+    if isinstance(number, float):
+        return math.frexp(number)[1] - 1
     top, bottom = abs(Fraction(number)).as_integer_ratio()
     power = top.bit_length() - bottom.bit_length()
     return power - (top << max(0, -power) < bottom << max(0, power))
@@ -47,11 +50,13 @@ def lowest_power(fmt: FloatFormat) -> int:
     return fmt.has_zero - fmt.bias
 
 
+@cache
 def largest_pattern(fmt: FloatFormat) -> int:
     all_ones = (1 << fmt.exponent_bits + fmt.mantissa_bits) - 1
     return all_ones - {Specials.IEEE: 1 << fmt.mantissa_bits, Specials.NAN_ON_TOP: 1}.get(fmt.specials, 0)
 
 
+@cache
 def nan_pattern(fmt: FloatFormat) -> int | None:
     match fmt.specials:
         case Specials.IEEE:
@@ -133,6 +138,6 @@ def _unbounded_pattern(fmt: FloatFormat, number: Number) -> int:
     if not is_finite(number):
         return largest_pattern(fmt) + 1
     gap = gap_power(fmt, number)
-    gaps = round(abs(Fraction(number)) / Fraction(2) ** gap)
+    gaps = round(math.ldexp(abs(number), -gap) if isinstance(number, float) else abs(number) / Fraction(2) ** gap)
     # Adding rather than joining the fields lets a mantissa that rounds up carry into the exponent.
     return max(0, (gap + fmt.mantissa_bits + fmt.bias - 1 << fmt.mantissa_bits) + gaps)

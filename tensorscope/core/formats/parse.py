@@ -2,10 +2,11 @@
 
 import math
 import re
+from collections.abc import Iterable
 from fractions import Fraction
 
 from tensorscope.core.errors import InputError
-from tensorscope.core.formats.codec import Number
+from tensorscope.core.formats.codec import Number, as_float
 from tensorscope.core.formats.limits import limits_of, special_values
 from tensorscope.core.formats.stored import Element, element_bits, part_format
 from tensorscope.core.formats.table import ComplexFormat, Format
@@ -13,7 +14,8 @@ from tensorscope.core.text.names import clip
 
 LONGEST = 1200  # Any float64 written out in full is shorter.
 LARGEST_EXPONENT = 9999
-_EXAMPLES = "write it like 0.1, -1e-8, 1/3, 2^-14, inf, 0x3dcd or 0b0101"
+_NUMBER_EXAMPLES = "0.1, -1e-8, 1/3 or 2^-14"
+_EXAMPLES = "0.1, -1e-8, 1/3, 2^-14, inf, 0x3dcd or 0b0101"
 _WORDS: dict[str, Number] = {
     **dict.fromkeys(("inf", "infinity", "∞"), math.inf),
     **dict.fromkeys(("pi", "π"), Fraction("3.14159265358979323846264338327950288")),
@@ -50,7 +52,16 @@ def parse_element(fmt: Format, text: str) -> Element:
 
 def parse_real(text: str) -> Number:
     """A number that belongs to no format, so neither bits nor `max`."""
-    return _signed(_tidy(text), text)
+    return _signed(_tidy(text), text, _NUMBER_EXAMPLES)
+
+
+def parse_numbers(words: Iterable[str]) -> tuple[float, ...]:
+    """As float64. Commas and brackets may stand between them, as in a list that Python printed."""
+    numbers: list[Number] = []
+    for word in (word.strip("[](),") for text in words for word in text.split()):
+        one_number = _DECIMAL.fullmatch(word.lstrip("+-−"))  # Such as 65,504.
+        numbers += [parse_real(part) for part in ([word] if one_number else word.split(",")) if part]
+    return tuple(map(as_float, numbers))
 
 
 def _tidy(text: str) -> str:
@@ -59,12 +70,12 @@ def _tidy(text: str) -> str:
     return " ".join(text.replace("−", "-").lower().split())
 
 
-def _signed(typed: str, whole: str) -> Number:
+def _signed(typed: str, whole: str, examples: str = _EXAMPLES) -> Number:
     top, slash, bottom = typed.partition("/")
     negative = top.startswith("-") != bottom.strip().startswith("-")
-    magnitude = _magnitude(top, whole)
+    magnitude = _magnitude(top, whole, examples)
     if slash:
-        divisor = _magnitude(bottom, whole)
+        divisor = _magnitude(bottom, whole, examples)
         if divisor == 0:
             raise InputError(f"{clip(whole)!r} divides by zero; for infinity, write inf")
         if isinstance(magnitude, float) or isinstance(divisor, float):
@@ -73,7 +84,7 @@ def _signed(typed: str, whole: str) -> Number:
     return (-magnitude or -0.0) if negative else magnitude
 
 
-def _magnitude(typed: str, whole: str) -> Number:
+def _magnitude(typed: str, whole: str, examples: str) -> Number:
     typed = re.sub(r"^[+-] ?", "", typed.strip())
     if typed in _WORDS:
         return _WORDS[typed]
@@ -84,7 +95,7 @@ def _magnitude(typed: str, whole: str) -> Number:
     if found := _HEX_FLOAT.fullmatch(typed):
         places = found[2] or ""
         return Fraction(int(found[1] + places, 16), 16 ** len(places)) * _power(2, found[3], whole)
-    hint = "a complex number needs a complex dtype" if re.search(r"\dj\)?$", typed) else _EXAMPLES
+    hint = "a complex number needs a complex dtype" if re.search(r"\dj\)?$", typed) else f"write it like {examples}"
     raise InputError(f"cannot read {clip(whole)!r} as a value; {hint}")
 
 

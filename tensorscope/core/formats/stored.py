@@ -88,7 +88,8 @@ class Stored:
             return Outcome.NO_SIGN if wanted else Outcome.NO_ZERO
         if codec.overflows(fmt, wanted):
             return Outcome.SATURATED if is_finite(value) else Outcome.OVERFLOW
-        if value == 0 or abs(Fraction(wanted)) < limits_of(fmt).smallest / 2:
+        half = limits_of(fmt).smallest / 2
+        if value == 0 or -half < wanted < half:
             return Outcome.UNDERFLOW
         return Outcome.SUBNORMAL if self.kind == "subnormal" else Outcome.ROUNDED
 
@@ -100,6 +101,8 @@ class Stored:
 
     @property
     def relative_error(self) -> float | None:
+        if isinstance(self.wanted, float) and self.outcome is Outcome.ROUNDED:
+            return (self.value - self.wanted) / abs(self.wanted)  # Floats this close subtract exactly.
         error = self.error
         return None if error is None else codec.as_float(error / abs(Fraction(self.wanted)) if error else 0.0)
 
@@ -163,8 +166,8 @@ class Element:
 
     @property
     def memory(self) -> bytes:
-        """The bytes at rising addresses. tf32 fills the top of a float32."""
-        padding = 8 * self.fmt.itemsize - element_bits(self.fmt)
+        """The bytes at rising addresses. tf32 fills the top of a float32, and 6 bits the bottom of a byte."""
+        padding = 8 * self.fmt.itemsize - element_bits(self.fmt) if self.fmt.itemsize > 1 else 0
         return (self.pattern << padding).to_bytes(self.fmt.itemsize, sys.byteorder)
 
     def with_part(self, place: int, part: Stored) -> "Element":

@@ -33,13 +33,17 @@ class FloatFormat:
     aliases: tuple[str, ...]
     about: str
 
+    def __hash__(self) -> int:
+        """Formats are the keys of many caches, and hashing every field is slow."""
+        return hash(self.name)
+
     @property
     def bits(self) -> int:
         return self.sign_bits + self.exponent_bits + self.mantissa_bits
 
     @property
     def short(self) -> str:
-        return "float4" if self.name == FLOAT4.name else self.name.removeprefix("float8_")
+        return "float4" if self.name == FLOAT4.name else self.name.removeprefix("float8_").removeprefix("float6_")
 
     @property
     def has_zero(self) -> bool:
@@ -113,6 +117,13 @@ BFLOAT16 = FloatFormat("bfloat16", 1, 8, 7, 127, _IEEE, 2, ("bf16", "bfloat"), "
 _E4M3_ALIASES = ("e4m3fn", "e4m3", "fp8", "float8", "f8", "float8_e4m3", "fp8_e4m3", "fp8_e4m3fn", "f8_e4m3")
 _FP4_ALIASES = ("float4", "fp4", "f4", "e2m1", "e2m1fn", "float4_e2m1", "float4_e2m1fn", "fp4_e2m1")
 FLOAT4 = FloatFormat("float4_e2m1fn_x2", 1, 2, 1, 1, Specials.NONE, 1, _FP4_ALIASES, "two to a byte, low half first")
+E4M3 = FloatFormat("float8_e4m3fn", 1, 4, 3, 7, _FN, 1, _E4M3_ALIASES, "fp8 for weights and activations")
+E5M2 = FloatFormat("float8_e5m2", 1, 5, 2, 15, _IEEE, 1, ("e5m2", "fp8_e5m2", "f8_e5m2", "bf8"), "fp8 for gradients")
+E8M0 = FloatFormat("float8_e8m0fnu", 0, 8, 0, 127, _FN, 1, ("e8m0fnu", "e8m0", "f8_e8m0"), "powers of two, for scales")
+_E2M3_ALIASES = ("e2m3fn", "e2m3", "fp6", "float6", "float6_e2m3", "fp6_e2m3")
+_E3M2_ALIASES = ("e3m2fn", "e3m2", "float6_e3m2", "fp6_e3m2")
+E2M3 = FloatFormat("float6_e2m3fn", 1, 2, 3, 1, Specials.NONE, 1, _E2M3_ALIASES, "the element of mxfp6")
+E3M2 = FloatFormat("float6_e3m2fn", 1, 3, 2, 3, Specials.NONE, 1, _E3M2_ALIASES, "the element of mxfp6_e3m2")
 
 FLOATS = (
     FLOAT64,
@@ -120,11 +131,13 @@ FLOATS = (
     TF32,
     FLOAT16,
     BFLOAT16,
-    FloatFormat("float8_e4m3fn", 1, 4, 3, 7, _FN, 1, _E4M3_ALIASES, "fp8 for weights and activations"),
+    E4M3,
     FloatFormat("float8_e4m3fnuz", 1, 4, 3, 8, _FNUZ, 1, ("e4m3fnuz", "fp8_e4m3fnuz"), "e4m3 on AMD's MI300"),
-    FloatFormat("float8_e5m2", 1, 5, 2, 15, _IEEE, 1, ("e5m2", "fp8_e5m2", "f8_e5m2", "bf8"), "fp8 for gradients"),
+    E5M2,
     FloatFormat("float8_e5m2fnuz", 1, 5, 2, 16, _FNUZ, 1, ("e5m2fnuz", "fp8_e5m2fnuz"), "e5m2 on AMD's MI300"),
-    FloatFormat("float8_e8m0fnu", 0, 8, 0, 127, _FN, 1, ("e8m0fnu", "e8m0", "f8_e8m0"), "powers of two, for scales"),
+    E8M0,
+    E2M3,
+    E3M2,
     FLOAT4,
 )
 INTEGERS = (
@@ -148,21 +161,7 @@ FORMATS: tuple[Format, ...] = (
 SPELLINGS = {fmt.name: fmt for fmt in FORMATS} | {alias: fmt for fmt in FORMATS for alias in fmt.aliases}
 # No format has these widths, so they are slips. Any other number may name a format that we lack, as in int2 or fp24.
 _WIDTH_SLIPS = {str(width + off): str(width) for width in (16, 32, 64) for off in (-1, 1)}
-_USUAL_NAMES = (
-    "fp32",
-    "fp16",
-    "bf16",
-    "e4m3",
-    "e5m2",
-    "int8",
-    "uint8",
-    "uint16",
-    "mxfp8",
-    "mxfp4",
-    "nvfp4",
-    "nf4",
-    "int4",
-)
+_USUAL_NAMES = ("fp32", "fp16", "bf16", "e4m3", "e5m2", "int8", "uint16", "mxfp8", "mxfp4", "nvfp4", "nf4", "int4")
 
 
 def find_format(name: str) -> Format:

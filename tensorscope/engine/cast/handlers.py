@@ -1,17 +1,71 @@
-"""Cast the workspace's tensors."""
+"""Cast the workspace's tensors, and read one block of them."""
 
-from tensorscope.engine.cast.measure import measure
+import math
+
+import torch
+
+from tensorscope.core.errors import InputError
+from tensorscope.core.formats.blocks import BLOCK_FORMATS
+from tensorscope.core.formats.targets import find_target
+from tensorscope.core.text.names import clip
+from tensorscope.engine.arrays import Array
+from tensorscope.engine.cast import source as sources
+from tensorscope.engine.cast.measure import measure, one_thread
+from tensorscope.engine.cast.quantized import find_quantized
+from tensorscope.engine.cast.source import ChunkReader, NoValues
 from tensorscope.engine.router import Context, Handlers
-from tensorscope.protocol.cast import CastReport, CastWorkspace, find_target
+from tensorscope.protocol.cast import CastReport, CastWorkspace, ReadBlock, RowPart
+
+_PART = math.lcm(*(fmt.size for fmt in BLOCK_FORMATS))
+MOST_READ_FOR_ABSMAX = 1 << 26
 
 
 def cast_workspace(request: CastWorkspace, context: Context) -> CastReport:
-    if request.name is None:
-        tensors = context.workspace.tensors()
-    else:
-        tensor = context.workspace.tensor(request.name)
-        tensors = {} if tensor is None else {request.name: tensor}
-    return measure(tensors, [find_target(name) for name in request.dtypes], context.progress, request.most_values)
+    tensors = _tensors(context, request.name)
+    names = None if request.name is None else tensors.keys() & {request.name}
+    targets = [find_target(name, request.scale) for name in request.dtypes]
+    return measure(tensors, targets, context.progress, names, request.most_values)
 
 
-HANDLERS: Handlers = {CastWorkspace: cast_workspace}
+@one_thread()
+def read_block(request: ReadBlock, context: Context) -> RowPart:
+    tensors, name = _tensors(context, request.name), request.name
+    if name not in tensors:
+        raise InputError(f"There is no tensor named {clip(name)!r}.")
+    try:
+        return _row_part(tensors, name, request.index or (0,))
+    except sources.READ_FAILURES as error:
+        raise InputError(f"{clip(name)} {sources.why_unread(error)}.") from None
+
+
+def _tensors(context: Context, name: str | None) -> dict[str, Array]:
+    """All of them, since any may hold the scales of another. The one that is named may be a result without a name."""
+    named = None if name is None else context.workspace.tensor(name)
+    return context.workspace.tensors() | ({} if name is None or named is None else {name: named})
+
+
+def _row_part(tensors: dict[str, Array], name: str, index: tuple[int, ...]) -> RowPart:
+    array, quantized = tensors[name], find_quantized(tensors)
+    if name in quantized.codes:
+        raise NoValues("holds quantized codes, not weights")
+    if isinstance(array, torch.Tensor) and (array.is_nested or array.layout != torch.strided):
+        raise NoValues("is not dense, so it has no blocks")
+    if sources.values_per_element(array) > 1:
+        raise NoValues("has two values in each element, so it has no blocks")
+    data, scales = sources.readable(array), quantized.scales.get(name)
+    if len(index) != data.ndim or any(at >= size for at, size in zip(index, data.shape, strict=True)):
+        raise NoValues(f"has the shape {tuple(array.shape)}, so it has no element {clip(str(list(index)))}")
+    start = index[-1] - index[-1] % _PART
+    region = (*(slice(at, at + 1) for at in index[:-1]), slice(start, min(start + _PART, data.shape[-1])))
+    values = ChunkReader(data, 1, None, scales).read(region, torch.float64)[0].tolist()
+    return RowPart(tuple(values), start, _absmax(sources.open_source(array, scales)), scales.name if scales else None)
+
+
+def _absmax(source: ChunkReader) -> float | None:
+    if source.values > MOST_READ_FOR_ABSMAX:
+        return None
+    chunks = (source.read(region, source.exact_dtype) for region in source.regions())
+    return max(float(chunk.nan_to_num_(0, 0, 0).abs_().max()) for chunk in chunks)
+
+
+HANDLERS: Handlers = {CastWorkspace: cast_workspace, ReadBlock: read_block}

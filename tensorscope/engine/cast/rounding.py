@@ -1,34 +1,64 @@
-"""Cast a float64 chunk to a format and back. torch does it wherever it has that cast."""
+"""Round a chunk of float32 or float64 values to a format, and give them back as a new tensor of that dtype."""
 
 import math
 from functools import cache
+from itertools import pairwise
 
+import numpy as np
 import torch
 
-from tensorscope.core.formats import FloatFormat, IntFormat, RealFormat, codec
+from tensorscope.core.formats import IntFormat, RealFormat, codec
+from tensorscope.core.formats.blocks import Codebook, ElementFormat
 from tensorscope.core.formats.limits import limits_of
+from tensorscope.core.formats.table import FLOAT32, FLOAT64
+
+WORKING_FORMATS = {torch.float32: (FLOAT32, torch.int32), torch.float64: (FLOAT64, torch.int64)}
+"""For each dtype that a chunk can have, its format and the integer that shows its bits."""
 
 
-def round_trip(values: torch.Tensor, fmt: RealFormat, quantizing: bool) -> torch.Tensor:
-    """A plain cast to an integer truncates and wraps around; quantizing rounds and clamps."""
+def plain_cast(values: torch.Tensor, fmt: RealFormat, absmax: float) -> torch.Tensor:
+    """What `.to()` gives. torch does it wherever it has that cast, and might differ from the format's own answer."""
     if isinstance(fmt, IntFormat):
-        return _whole(values, fmt, quantizing)
-    dtype = _castable(fmt.name)
-    if dtype is None:
-        return _emulated(values, fmt)
-    cast = values.to(dtype)
-    # Looking the byte up is several times faster than torch's own way back from float8.
-    return _byte_values(dtype).index_select(0, cast.view(torch.uint8).int()) if fmt.itemsize == 1 else cast.double()
+        return _truncated(values, fmt, absmax)
+    dtype, largest = _castable(fmt.name), limits_of(fmt).max
+    # torch's float8 casts are slow, and from float32 they have only one possible answer within the range.
+    if fmt.bits == 8 and fmt.sign_bits and values.dtype == torch.float32 and absmax <= largest:
+        return nearest(values, fmt)
+    if dtype is not None:
+        return values.to(dtype, copy=True).to(values.dtype)
+    rounded = nearest(values.clamp(-2 * largest, 2 * largest), fmt)
+    return torch.where(rounded.abs() > largest, rounded.sign() * codec.nearest(fmt, math.inf), rounded)
 
 
-def count_overflows(values: torch.Tensor, cast: torch.Tensor, fmt: RealFormat) -> int:
-    """Saturation counts too: it is an overflow that leaves no inf behind."""
+def nearest(values: torch.Tensor, element: ElementFormat) -> torch.Tensor:
+    """Round to nearest, with ties to even, as a quantizer does. No magnitude may be beyond the element's largest."""
+    if isinstance(element, Codebook):
+        return _from_codebook(values, element)
+    if isinstance(element, IntFormat):
+        return values.round() if element.signed else values.round().clamp_(min=0)
+    spare_bits = WORKING_FORMATS[values.dtype][0].mantissa_bits - element.mantissa_bits
+    if not spare_bits:
+        return values.clone()
+    tiny = 2.0 ** codec.lowest_power(element)
+    values = values if element.sign_bits else values.abs().clamp_(min=tiny)
+    # Adding a far larger number pushes the spare bits out of the mantissa, and the CPU rounds them away.
+    power, far = power_below(values).clamp_(min=tiny), 1.5 * 2.0**spare_bits
+    return torch.add(values, power, alpha=far).sub_(power, alpha=far)
+
+
+def power_below(values: torch.Tensor) -> torch.Tensor:
+    """The power of two at or just below each magnitude, and 0 for a subnormal one."""
+    fmt, whole = WORKING_FORMATS[values.dtype]
+    return (values.view(whole) & (1 << fmt.exponent_bits) - 1 << fmt.mantissa_bits).view(values.dtype)
+
+
+def count_overflows(values: torch.Tensor, fmt: RealFormat) -> int:
+    """How many values round past the format's range, whether they then become inf or NaN, saturate or wrap."""
     if isinstance(fmt, IntFormat):
         return 0 if fmt.is_bool else int(((values.trunc() < fmt.min) | (values.trunc() > float(fmt.max))).sum())
     largest = limits_of(fmt).max
-    halfway = largest + 2.0 ** (codec.gap_power(fmt, largest) - 1)
-    beyond = values.abs() >= halfway if codec.overflows(fmt, halfway) else values.abs() > halfway
-    return int((beyond | ~cast.isfinite()).sum())
+    halfway, sizes = largest + 2.0 ** (codec.gap_power(fmt, largest) - 1), np.abs(values.numpy())
+    return int(np.count_nonzero(sizes >= halfway if codec.overflows(fmt, halfway) else sizes > halfway))
 
 
 @cache
@@ -39,27 +69,21 @@ def _castable(name: str) -> torch.dtype | None:
         return None
 
 
-@cache
-def _byte_values(dtype: torch.dtype) -> torch.Tensor:
-    return torch.arange(256, dtype=torch.uint8, device="cpu").view(dtype).double()
+def _from_codebook(values: torch.Tensor, book: Codebook) -> torch.Tensor:
+    # A comparison for each boundary is five times faster than torch.bucketize.
+    array, places = values.numpy(), np.zeros(values.shape, np.uint8)
+    for below, above in pairwise(book.values):
+        places += (array > (below + above) / 2).view(np.uint8)
+    return torch.from_numpy(np.array(book.values, array.dtype).take(places))
 
 
-def _emulated(values: torch.Tensor, fmt: FloatFormat) -> torch.Tensor:
-    power = (torch.frexp(values).exponent - 1).clamp(min=codec.lowest_power(fmt))
-    gap = torch.exp2((power - fmt.mantissa_bits).double())
-    rounded, largest = (values / gap).round() * gap, limits_of(fmt).max
-    return torch.where(rounded.abs() > largest, rounded.sign() * codec.nearest(fmt, math.inf), rounded)
-
-
-def _whole(values: torch.Tensor, fmt: IntFormat, quantizing: bool) -> torch.Tensor:
+def _truncated(values: torch.Tensor, fmt: IntFormat, absmax: float) -> torch.Tensor:
     if fmt.is_bool:
-        return (values != 0).double()
-    if quantizing:
-        return values.round().clamp(float(fmt.min), float(fmt.max))
-    # torch's own cast is undefined out of range, so its result would depend on the CPU.
+        return (values != 0).to(values.dtype)
     whole = values.trunc()
-    inside = (whole >= fmt.min) & (whole <= float(fmt.max))
-    if inside.all():
+    if absmax < (fmt.max if fmt.signed else 1):
         return whole
+    # torch's own cast is undefined out of range, so its result would depend on the CPU.
+    inside = (whole >= fmt.min) & (whole <= float(fmt.max))
     wrapped = whole % 2.0**fmt.bits
     return torch.where(inside, whole, torch.where(wrapped > float(fmt.max), wrapped - 2.0**fmt.bits, wrapped))

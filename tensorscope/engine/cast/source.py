@@ -1,75 +1,129 @@
-"""Read any tensor or array as flat float64 chunks, without changing it or holding more than one chunk."""
+"""Read any tensor or array as chunks of rows, without changing it or holding more than one chunk."""
 
 import math
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
 import torch
 
 from tensorscope.core.formats import FLOAT4, codec
 from tensorscope.engine.arrays import Array, dtype_name, layout_of
+from tensorscope.engine.cast.quantized import Scales
 
-CHUNK = 1 << 16  # The working copies of a chunk stay in the CPU's cache.
+CHUNK = 1 << 18  # Smaller chunks spend their time in Python, and larger ones leave the CPU's cache.
+Region = tuple[slice, ...]
+"""A start and a stop for every dim."""
 
 
 class NoValues(Exception):
     """The message says why, and reads well after the tensor's name."""
 
 
+READ_FAILURES = (NoValues, RuntimeError, TypeError, ValueError)
+
+
+def why_unread(error: Exception) -> str:
+    cause = str(error).partition("\n")[0]
+    return cause if isinstance(error, NoValues) else f"cannot be read: {cause}"
+
+
 @dataclass(frozen=True)
 class ChunkReader:
     data: Array
-    """Each distinct element once, with the dims in memory order."""
+    """Has at least one dim. An expanded dim is cut to one element."""
     repeats: int
-    """How often the tensor shows each of them."""
+    """How often the tensor shows each element of `data`."""
     identity: Hashable
-    """Equal for two names of the same values, such as tied weights."""
+    """Equal for two names of the same values, such as tied weights, in whatever shape."""
+    scales: Scales | None
+    """What the elements are to be multiplied by."""
 
     @property
     def values(self) -> int:
         return value_count(self.data)
 
-    def chunks(self) -> Iterator[torch.Tensor]:
-        """A chunk may be the user's own memory: never write to it."""
-        return map(_as_float64, _pieces(self.data))
+    @property
+    def row_layout(self) -> Hashable:
+        """Equal if two names of the same values also cut them into the same rows."""
+        strides = self.data.strides if isinstance(self.data, np.ndarray) else self.data.stride()
+        return strides[-1], self.data.shape[-1]
+
+    @property
+    def exact_dtype(self) -> torch.dtype:
+        """The narrower of float32 and float64 that holds the values."""
+        narrow = self.data.itemsize <= 2 or dtype_name(self.data) in ("float32", "complex64")
+        return torch.float32 if narrow else torch.float64
+
+    def regions(self, multiple: int = 1) -> Iterator[Region]:
+        """Whole rows, unless one is longer than a chunk. That is cut at a multiple of `multiple`."""
+        steps: list[int] = []
+        room = CHUNK
+        for size in reversed(self.data.shape):
+            steps.insert(0, max(1, room) if steps else max(multiple, room - room % multiple))
+            room //= max(1, size)
+        dims = list(zip(self.data.shape, steps, strict=True))
+        return product(*([slice(at, min(at + step, size)) for at in range(0, size, step)] for size, step in dims))
+
+    def read(self, region: Region, dtype: torch.dtype) -> torch.Tensor:
+        """A copy on the CPU, as a matrix of rows."""
+        values = _copied(self.data[region], dtype)
+        if self.scales:
+            values *= self.scales.over(region)
+        return values.view(-1, values.shape[-1])
 
 
 def is_whole(array: Array) -> bool:
     return dtype_name(array).startswith(("int", "uint", "bool"))
 
 
-def element_count(array: Array) -> int:
-    """For a sparse tensor, only the elements that it stores."""
-    return array.size if isinstance(array, np.ndarray) else _dense(array).numel()
+def values_per_element(array: Array) -> int:
+    name = dtype_name(array)
+    return 2 if name.startswith("complex") or name == FLOAT4.name else 1
+
+
+def stored_shape(array: Array) -> tuple[int, ...]:
+    """For a sparse tensor, only the elements that it stores. A scalar is a row of one."""
+    return tuple((array if isinstance(array, np.ndarray) else _dense(array)).shape) or (1,)
 
 
 def value_count(array: Array) -> int:
-    name = dtype_name(array)
-    return element_count(array) * (2 if name.startswith("complex") or name == FLOAT4.name else 1)
+    return math.prod(stored_shape(array)) * values_per_element(array)
 
 
-def open_source(array: Array) -> ChunkReader:
+def open_source(array: Array, scales: Scales | None = None) -> ChunkReader:
+    array = readable(array)
+    if isinstance(array, np.ndarray):
+        strides, address = array.strides, array.__array_interface__["data"][0]
+    else:
+        strides, address = array.stride(), (str(array.device), array.data_ptr(), array.is_neg(), array.is_conj())
+    dims = list(zip(strides, array.shape, strict=True))
+    expanded = [stride == 0 and not scales for stride, _ in dims]
+    data = array[tuple(slice(1 if cut else None) for cut in expanded)]
+    repeats = math.prod(size for size, cut in zip(array.shape, expanded, strict=True) if cut)
+    return ChunkReader(data, repeats, (address, array.dtype, _merged(dims), scales and scales.name), scales)
+
+
+def readable(array: Array) -> Array:
+    """The stored elements as a plain array of at least one dim. Raises NoValues if there are none to read."""
     if isinstance(array, np.ndarray):
         if array.dtype.kind not in "biufc" and "float" not in array.dtype.name:
             raise NoValues("holds no numbers")
-        array = np.asarray(array)
-        strides, address = array.strides, array.__array_interface__["data"][0]
-    else:
-        array = _readable(_dense(array).detach())
-        strides, address = array.stride(), (str(array.device), array.data_ptr(), array.is_neg(), array.is_conj())
-    dims = sorted(zip(strides, array.shape, range(array.ndim), strict=True), key=lambda dim: -abs(dim[0]))
-    order = [dim for _, _, dim in dims]
-    data = array.transpose(order) if isinstance(array, np.ndarray) else array.permute(order)
-    data = data[(*(slice(1 if stride == 0 else None) for stride, _, _ in dims), ...)]
-    repeats = math.prod(size for stride, size, _ in dims if stride == 0)
-    return ChunkReader(data, repeats, (address, array.dtype, _merged([(stride, size) for stride, size, _ in dims])))
+        return np.atleast_1d(np.asarray(array))
+    tensor = _dense(array).detach()
+    storage = tensor.untyped_storage()
+    if storage.device.type == "meta":
+        raise NoValues("has a shape but no values")
+    if layout_of(tensor).span.stop * tensor.itemsize > storage.nbytes():
+        raise NoValues("has had its storage freed")
+    return tensor if tensor.ndim else tensor[None]
 
 
 def _merged(dims: list[tuple[int, int]]) -> tuple[tuple[int, int], ...]:
-    """Join dims that run on from each other, so that a tensor and its flat view look alike."""
+    """In memory order, with dims that run on from each other joined, so that a tensor and its flat view look alike."""
     merged: list[tuple[int, int]] = []
-    for stride, size in dims:
+    for stride, size in sorted(dims, key=lambda dim: -abs(dim[0])):
         if merged and merged[-1][0] == stride * size:
             merged[-1] = stride, merged[-1][1] * size
         elif size != 1:
@@ -85,36 +139,16 @@ def _dense(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().values() if tensor.is_nested or tensor.layout != torch.strided else tensor
 
 
-def _readable(tensor: torch.Tensor) -> torch.Tensor:
-    storage = tensor.untyped_storage()
-    if storage.device.type == "meta":
-        raise NoValues("has a shape but no values")
-    needed = layout_of(tensor).span.stop
-    if needed * tensor.itemsize > storage.nbytes():
-        raise NoValues("has had its storage freed")
-    return tensor
-
-
-def _pieces(data: Array) -> Iterator[Array]:
-    count = math.prod(data.shape)
-    if count <= CHUNK:
-        yield from [data] if count else []
-    elif rows := CHUNK // (count // len(data)):
-        for first in range(0, len(data), rows):
-            yield data[first : first + rows]
-    else:
-        for row in range(len(data)):
-            yield from _pieces(data[row])
-
-
-def _as_float64(piece: Array) -> torch.Tensor:
+def _copied(piece: Array, dtype: torch.dtype) -> torch.Tensor:
+    """Contiguous. The two values of a complex or packed element stand side by side in their row."""
     if isinstance(piece, np.ndarray):
         with np.errstate(all="ignore"):
             copy = np.array(piece, dtype=np.complex128 if piece.dtype.kind == "c" else np.float64, order="C")
-        return torch.from_numpy(copy.reshape(-1).view(np.float64))
+        return torch.from_numpy(copy.view(np.float64)).to(dtype)
     if dtype_name(piece) == FLOAT4.name:
-        packed = piece.view(torch.uint8).cpu().reshape(-1).long()
-        table = torch.tensor([codec.decode(FLOAT4, bits) for bits in range(16)], dtype=torch.float64, device="cpu")
-        return table[torch.cat([packed & 15, packed >> 4])]
+        packed = piece.view(torch.uint8).cpu().long()
+        table = torch.tensor([codec.decode(FLOAT4, bits) for bits in range(16)], dtype=dtype, device="cpu")
+        return table[torch.stack([packed & 15, packed >> 4], -1).flatten(-2)].contiguous()
     piece = (piece.dequantize() if piece.is_quantized else piece).cpu().resolve_conj().resolve_neg()
-    return (torch.view_as_real(piece) if piece.is_complex() else piece).double().reshape(-1)
+    piece = torch.view_as_real(piece).flatten(-2) if piece.is_complex() else piece
+    return piece.to(dtype, copy=True, memory_format=torch.contiguous_format)

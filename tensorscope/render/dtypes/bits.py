@@ -1,11 +1,13 @@
 """An element's bits in labelled fields, and which bit lies under the mouse."""
 
 from dataclasses import dataclass
+from functools import cache, cached_property
 
 from rich.text import Text
 
 from tensorscope.core.formats import FloatFormat, RealFormat, codec
 from tensorscope.core.formats.stored import Element, Stored, part_names
+from tensorscope.render.dtypes.tables import Glyph, styled
 from tensorscope.render.styles import CURSOR, MUTED, SERIES, STRONG
 
 SIGN, EXPONENT, MANTISSA = SERIES[3], SERIES[2], SERIES[0]
@@ -23,9 +25,10 @@ class BitField:
     """From the highest bit to the lowest."""
 
     def digits(self, pattern: int) -> str:
-        return "".join(str(pattern >> bit & 1) for bit in self.bits)
+        return f"{pattern >> self.bits[-1] & (1 << len(self.bits)) - 1:0{len(self.bits)}b}"
 
 
+@cache
 def fields_of(fmt: RealFormat) -> list[BitField]:
     if isinstance(fmt, FloatFormat):
         sizes = [("sign", SIGN, fmt.sign_bits), ("exponent", EXPONENT, fmt.exponent_bits)]
@@ -53,6 +56,11 @@ def bit_worth(stored: Stored, bit: int) -> str:
     return f"is worth 2^{codec.gap_power(fmt, stored.value) + bit}"
 
 
+def tile(digit: str, style: str, width: int) -> tuple[str, str]:
+    """A bit that is lit when it is set."""
+    return digit.center(width), f"{CURSOR} {style}" if digit == "1" else f"{style} {_UNLIT}"
+
+
 class BitRows:
     """One row for each part of the element, and a row of labels for the part that is `active`."""
 
@@ -71,30 +79,31 @@ class BitRows:
 
     def bit_at(self, x: int, row: int) -> tuple[int, int] | None:
         """The part and the bit."""
-        for bit, start in self._starts().items():
+        for bit, start in self._starts.items():
             if 0 <= row < len(self._tags) and start <= x < start + self._pitch:
                 return row, bit
         return None
 
     def shift_to_show(self, bit: int, width: int) -> int:
         """How many columns to drop on the left, where even the tightest row is too wide."""
-        return max(0, self._starts()[bit] + 2 - width) if self._starts()[0] >= width else 0
+        return max(0, self._starts[bit] + 2 - width) if self._starts[0] >= width else 0
 
     def rows(self, cursor: int | None) -> list[Text]:
-        lines, starts = [], self._starts()
+        lines = []
         for place, (tag, part) in enumerate(zip(self._tags, self._element.parts, strict=True)):
-            line = Text.assemble((tag, STRONG if place == self._active else MUTED))
+            runs, end = [(tag, STRONG if place == self._active else MUTED)], len(tag)
             for field in self._fields:
                 for bit, digit in zip(field.bits, field.digits(part.pattern), strict=True):
-                    line.append(" " * (starts[bit] - len(line)))
-                    line.append(*self._cell(digit, field.style, bit == cursor and place == self._active))
-            lines.append(line)
+                    cell = self._cell(digit, field.style, bit == cursor and place == self._active)
+                    runs += [(" " * (self._starts[bit] - end), ""), cell]
+                    end = self._starts[bit] + len(cell[0])
+            lines.append(styled(runs))
         return lines
 
     def numbers(self) -> Text:
         """The bits' own numbers, as many as fit."""
         line = ""
-        for bit, start in self._starts().items():
+        for bit, start in self._starts.items():
             if self._pitch >= _TILE or bit % 4 == 0:
                 line = line.ljust(start + self._tile // 2 + 1 - len(str(bit))) + str(bit)
         return Text(line, MUTED)
@@ -113,7 +122,7 @@ class BitRows:
             return digit, CURSOR if under_cursor else f"{STRONG} {style}" if digit == "1" else style
         if under_cursor:
             return f"[{digit}]".center(self._tile), CURSOR
-        return digit.center(self._tile), f"{CURSOR} {style}" if digit == "1" else f"{style} {_UNLIT}"
+        return tile(digit, style, self._tile)
 
     @property
     def _tile(self) -> int:
@@ -123,6 +132,7 @@ class BitRows:
     def _span(self, field: BitField) -> int:
         return self._pitch * (len(field.bits) - 1) + self._tile
 
+    @cached_property
     def _starts(self) -> dict[int, int]:
         starts: dict[int, int] = {}
         left = len(self._tags[0])
@@ -140,13 +150,14 @@ class BitRows:
 
 def bit_string(stored: Stored, exponent_room: int, room: int) -> Text:
     """The bits on one line, with every format's mantissa starting in the same column."""
-    line = Text()
+    runs: list[Glyph] = []
     fields = {field.name: field for field in fields_of(stored.fmt)}
     for name, width in (("sign", 1), ("exponent", exponent_room), ("mantissa", 0), ("value", 0)):
         if name in fields:
-            line.append(fields[name].digits(stored.pattern).rjust(width) + " ", fields[name].style)
+            runs.append((" " * bool(runs) + fields[name].digits(stored.pattern).rjust(width), fields[name].style))
         elif name == "sign":
-            line.append("  ")
-    line.rstrip()
-    line.truncate(room, overflow="ellipsis")
+            runs.append((" ", ""))
+    line = styled(runs)
+    if len(line) > room:
+        line.truncate(room, overflow="ellipsis")
     return line

@@ -12,7 +12,7 @@ from tensorscope.core.formats.table import FLOAT32
 from tensorscope.protocol.dtypes import Stores
 from tensorscope.render.dtypes.bits import bit_string
 from tensorscope.render.dtypes.numbers import OUTCOME_STYLES, fitted, signed_percent
-from tensorscope.render.dtypes.tables import Cell, columns, muted, row_label
+from tensorscope.render.dtypes.tables import Cell, columns, muted, row_label, styled
 from tensorscope.render.styles import BAD, CAUTION, STRONG
 
 _WITH_ERROR = (Outcome.ROUNDED, Outcome.SUBNORMAL)
@@ -46,7 +46,7 @@ def elsewhere(
     for fmt in formats:
         stored = Stored.from_number(fmt, number)
         style = BAD if OUTCOME_STYLES[stored.outcome] == BAD else STRONG if fmt is current else ""
-        value = Text.assemble((fitted(stored.value, digits), style))
+        value = styled([(fitted(stored.value, digits), style)])
         error, by_torch = _error(stored), _by_torch(stored, stores, wide)
         if by_torch and not wide:
             error = Text.assemble(error, by_torch) if len(error) + len(by_torch) <= 18 else by_torch[1:]
@@ -59,7 +59,7 @@ def _error(stored: Stored) -> Text:
     word = "" if stored.outcome is Outcome.ROUNDED else stored.outcome.value
     error = stored.relative_error if stored.outcome in _WITH_ERROR else None
     amount = "" if error is None else signed_percent(error)
-    return Text.assemble((word, OUTCOME_STYLES[stored.outcome]), " " * bool(word and amount), amount)
+    return styled([(word, OUTCOME_STYLES[stored.outcome]), (" " * bool(word and amount) + amount, "")])
 
 
 def _by_torch(stored: Stored, stores: Stores | None, wide: bool) -> Text:

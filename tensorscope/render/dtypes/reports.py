@@ -1,21 +1,25 @@
 """The pages that `tensorscope dtype` and `tensorscope cast` print."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from rich.console import Group
 from rich.text import Text
 
 from tensorscope.core.formats import FLOATS, FloatFormat, Format, RealFormat
 from tensorscope.core.formats.accumulate import Accumulation, Sum
+from tensorscope.core.formats.blocks import BLOCK_FORMATS, BlockFormat
+from tensorscope.core.formats.quantize import Block
 from tensorscope.core.formats.stored import Element, part_format, part_names
+from tensorscope.core.formats.targets import Target
 from tensorscope.core.text.names import clip
-from tensorscope.core.text.units import plural
-from tensorscope.protocol.cast import CastReport
+from tensorscope.core.text.units import count, plural, size
+from tensorscope.protocol.cast import CastReport, Survey
 from tensorscope.protocol.dtypes import Reported, Stores
-from tensorscope.render.dtypes import losses, ranges, sums
+from tensorscope.render.dtypes import block_chart, block_rows, losses, ranges, sums, tradeoff
 from tensorscope.render.dtypes.bits import BitRows
 from tensorscope.render.dtypes.comparison import elsewhere
 from tensorscope.render.dtypes.facts import facts
+from tensorscope.render.dtypes.histogram import HISTOGRAM_LEGEND, histogram
 from tensorscope.render.dtypes.limits import GLOSSARY, limits_table, torch_notes
 from tensorscope.render.dtypes.tables import REAL_FORMATS, inset, most_used, muted
 from tensorscope.render.dtypes.values import ValueGrid
@@ -25,6 +29,9 @@ from tensorscope.render.text import dotted, plain
 Answer = tuple[str, Element, Sequence[Stores]]
 """What was typed, what it became, and what torch stores for each part."""
 _HISTOGRAM_ROWS = 7
+_CHART_ROWS = 6
+_MOSTLY_VECTORS = "Most of these are norms or biases, which are rarely quantized; see --skip."
+_FOR_BLOCKS = "For the 4-bit formats that models ship in, add --to mxfp4,nvfp4,nf4,int4."
 
 
 def page(lines: Sequence[Text]) -> Group:
@@ -40,6 +47,7 @@ def all_formats(reported: Reported, width: int) -> list[Text]:
         *_section("Limits", "as in torch.finfo and torch.iinfo", table),
         *_section("Range", ranges.BAR_LEGEND, ranges.range_bars(FLOATS, None, 0, width)),
         *_section("Precision", "the bits kept at each magnitude", ranges.precision_chart(FLOATS[1:], None, 0, width)),
+        *_section("Block formats", "small elements that share a scale", block_rows.formats_table(BLOCK_FORMATS, width)),
     ]
 
 
@@ -79,36 +87,58 @@ def stored_values(answers: Sequence[Answer], width: int) -> list[Text]:
     return lines
 
 
+def one_block(block: Block, width: int, is_example: bool) -> list[Text]:
+    fmt, numbers = block.fmt, tuple(value.wanted for value in block.values)
+    body = block_rows.scale_lines(block, width - 1)
+    step = block_rows.values_in(fmt, width - 1)
+    for first in range(0, len(numbers), step):
+        body += [Text(), *block_rows.value_rows(block, range(len(numbers))[first : first + step])]
+    lines = _section(fmt.name, block_rows.sharing(fmt), [Text(" ") + line for line in body])
+    chart = block_chart.BlockChart(fmt, fmt.size, numbers, 0, width)
+    picture = [*chart.bars(_CHART_ROWS), *chart.strips(chart.sizes), muted(f" {block_chart.LEGEND}")]
+    lines += _section(block_chart.headline([block]), "", picture)
+    lines += _section("The same values elsewhere", "", block_rows.elsewhere(BLOCK_FORMATS, fmt, numbers, 0, width))
+    if not is_example:
+        return lines
+    advice = f"{fmt.name}: {fmt.about}. These values are an example; put your own after the name."
+    return [*lines, *inset(advice, width, MUTED), Text()]
+
+
 def accumulation(task: Sum, runs: Sequence[Accumulation], current: RealFormat | None, width: int) -> list[Text]:
     explained = next((run for run in runs if run.fmt is current), None) or next((r for r in runs if r.stalled), runs[0])
     explanation = inset(sums.sum_explanation(explained), width)
     return _section(sums.sum_title(task), "", [*sums.sum_table(task, runs, current, width), Text(), *explanation])
 
 
-def cast_pages(report: CastReport, targets: Mapping[str, RealFormat], most: int, width: int) -> list[Text]:
-    table, total, lines = losses.LossColumns(width - 1), report.total(), []
-    for dtype, fmt in targets.items():
-        worst = report.worst_first(dtype)
-        rows = [*table.heading("worst first"), *(table.named(survey, dtype) for survey in worst[:most])]
-        if worst[most:]:
-            rows.append(muted(f"… {plural(len(worst) - most, 'more tensor')}; --all lists them"))
-        body = [Text(" ") + row for row in (*rows, table.named(total, dtype, STRONG))]
-        if note := losses.dilution(report, dtype):
-            body += inset(note, width)
-        body += [
-            Text(),
-            *losses.histogram(total, fmt, width, _HISTOGRAM_ROWS),
-            muted(" " * 10 + losses.HISTOGRAM_LEGEND),
-        ]
-        lines += _section(f"As {fmt.name}", losses.summary(total, fmt), body)
-    if len(targets) > 1:
-        body = losses.tensor_table(total, list(targets.values()), None, width)
-        for dtype, fmt in targets.items():
-            if note := losses.dilution(report, dtype):
-                body += inset(f"As {fmt.short}, {note}", width)
-        lines += _section("Totals", "", body)
-    notes = [line for note in losses.remarks(report) for line in inset(note, width, MUTED)]
+def cast_pages(report: CastReport, targets: Sequence[Target], most: int, width: int, chosen: bool) -> list[Text]:
+    """What a user decides by comes last, where it stays on the screen."""
+    total = report.total()
+    lines = [line for target in targets for line in _ranking(report, total, target, most, width)]
+    if targets[1:]:
+        comparison = tradeoff.Comparison(report, targets)
+        sentences = [line for sentence in comparison.verdicts() for line in inset(sentence, width)]
+        body = [*comparison.table(None, width), Text(), *sentences]
+        lines += _section("Error against size", f"{count(total.values)} values, now {size(total.nbytes)}", body)
+    remarks = losses.remarks(report) + [(_FOR_BLOCKS, MUTED)] * (not chosen)
+    notes = [line for note, style in remarks for line in inset(note, width, style)]
     return [*lines, *notes, Text()] if notes else lines
+
+
+def _ranking(report: CastReport, total: Survey, target: Target, most: int, width: int) -> list[Text]:
+    table, worst = losses.Ranking(target, width - 1), report.worst_first(target)
+    rows = [*table.heading(), *map(table.row, worst[:most])]
+    if worst[most:]:
+        rows.append(muted(f"… {plural(len(worst) - most, 'more tensor')}; --all lists them"))
+    body = [Text(" ") + row for row in (*rows, table.row(total, is_total=True))]
+    if note := losses.dilution(report, target):
+        body += inset(note, width)
+    vectors = sum(sum(survey.rows.values()) == 1 for survey in worst[:most])
+    if target.judged_scaled and worst[most:] and vectors > most / 2:
+        body += inset(_MOSTLY_VECTORS, width, MUTED)
+    # The histogram explains the plain cast.
+    if not (isinstance(target.fmt, BlockFormat) or target.asked):
+        body += [Text(), *histogram(total, target.fmt, width, _HISTOGRAM_ROWS), muted(" " * 10 + HISTOGRAM_LEGEND)]
+    return _section(f"As {target.name}", losses.summary(total, target), body)
 
 
 def _section(title: str, aside: str, body: Sequence[Text]) -> list[Text]:

@@ -21,7 +21,7 @@ class ValueGrid:
         self._margin = self._digits + 3
         self.count = 2 if fmt.name == "bool" else 1 << fmt.bits
         least = (
-            {4: 4, 8: 8, 16: 12, 19: 12, 32: 15, 64: 24}[fmt.bits]
+            {4: 4, 6: 7, 8: 8, 16: 12, 19: 12, 32: 15, 64: 24}[fmt.bits]
             if isinstance(fmt, FloatFormat)
             else len(str(fmt.max)) + 1
         )

@@ -1,6 +1,5 @@
 """What the user's own tensors would weigh and lose: one in every format, or all in one."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import ClassVar
@@ -9,33 +8,42 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from tensorscope.core.errors import Interrupted, TensorscopeError
+from tensorscope.core.formats.blocks import BLOCK_FORMATS, BlockFormat
+from tensorscope.core.formats.targets import Group, Target, Whole
 from tensorscope.core.text.names import clip
 from tensorscope.core.text.units import count, plural, size
 from tensorscope.protocol.cast import CastProgress, CastReport, CastWorkspace, Survey
 from tensorscope.render.dtypes import losses
-from tensorscope.render.dtypes.tables import REAL_FORMATS, inset
-from tensorscope.render.styles import CAUTION, MUTED, STRONG
+from tensorscope.render.dtypes.histogram import HISTOGRAM_LEGEND, histogram
+from tensorscope.render.dtypes.tables import TARGET_FORMATS, inset, most_used
+from tensorscope.render.dtypes.tradeoff import Comparison
+from tensorscope.render.styles import CAUTION, MUTED
 from tensorscope.ui.pane import Pane
 from tensorscope.ui.panes.dtypes.panels import FormatPanel, how_many
 from tensorscope.ui.panes.dtypes.selection import Selection
-from tensorscope.ui.panes.dtypes.view import FRAME, View
+from tensorscope.ui.panes.dtypes.view import FRAME, View, until_idle
 from tensorscope.ui.widgets.canvas import Canvas
 from tensorscope.ui.widgets.rows import Rows
 
-_CASTS_UNASKED = 12_000_000
+_SCALES: tuple[Group | None, ...] = (None, Whole.TENSOR, Whole.ROW, 128, 32)
+_CASTS_UNASKED = 24_000_000
 """Values times formats that take well under a second. More than that waits for a key."""
 
 
 class MeasuringView(View):
-    """Asks the engine when it comes into sight, and has a histogram below its table."""
+    """Asks the engine when it comes into sight. Below its table is a histogram, or a block format's rivals."""
 
-    SHOWS_NUMBER = False
+    SHOWS_NUMBER = TAKES_VALUE = False
+    FORMATS = TARGET_FORMATS
     PLACE = "Tensor and cast views"
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("r", "run", "measure", tooltip="read the values, and cast them")]
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("r", "run", "measure", tooltip="read the values, and cast them"),
+        Binding("s", "scale", "scale", tooltip="choose what shares a scale: the tensor, a row, 128 or 32 values"),
+    ]
 
     def __init__(self, selection: Selection, pane: Pane, table: Canvas) -> None:
-        self._histogram = Canvas(self._histogram_lines, "")
-        super().__init__(selection, table, self._histogram)
+        self._picture = CastPicture(selection, self)
+        super().__init__(selection, table, self._picture)
         self._pane = pane
         self._reports: dict[CastWorkspace, CastReport] = {}
         self._asked: CastWorkspace | None = None
@@ -47,8 +55,20 @@ class MeasuringView(View):
         raise NotImplementedError
 
     @property
-    def pictured(self) -> Survey | None:
+    def pictured(self) -> CastReport | None:
+        """The tensor, or all the tensors, that the lower panel is about."""
         raise NotImplementedError
+
+    @property
+    def target(self) -> Target:
+        return Target(self.selection.target, self.selection.scale)
+
+    @property
+    def rivals(self) -> list[Target]:
+        """The block formats whose elements are as wide as the selected one's. A scalar format stands alone."""
+        target = self.target
+        alike = [fmt for fmt in BLOCK_FORMATS if fmt.element.bits == target.element.bits]
+        return [replace(target, fmt=fmt) for fmt in alike] if target.is_block else [target]
 
     @property
     def report(self) -> CastReport | None:
@@ -68,6 +88,11 @@ class MeasuringView(View):
             self._show_progress(CastProgress("", 0))
             self._start(unasked=False)
 
+    def action_scale(self) -> None:
+        scale = self.selection.scale
+        self.selection.scale = _SCALES[(_SCALES.index(scale) + 1) % len(_SCALES)] if scale in _SCALES else None
+        self.redraw()
+
     def status(self, width: int) -> list[Text]:
         """What stands between the user and the figures, if anything does."""
         report = self.report
@@ -82,7 +107,7 @@ class MeasuringView(View):
         if not report.tensors:
             which = f"named {clip(self.question.name)!r}" if self.question.name else "yet"
             return inset(f"There is no tensor {which}. Make one or open a file in the Tensor pane.", width, MUTED)
-        return [line for note in losses.remarks(report) for line in inset(note, width, MUTED)][:2]
+        return [line for note, style in losses.remarks(report) for line in inset(note, width, style)][:3]
 
     def _start(self, unasked: bool) -> None:
         self._asked, self._stopped = self.question, ""
@@ -90,9 +115,7 @@ class MeasuringView(View):
 
     async def _measure(self, unasked: bool) -> None:
         engine = self._pane.shared.engine
-        # Statements that are still running decide which tensor is the current one.
-        while engine.busy:
-            await asyncio.sleep(0.02)
+        await until_idle(self._pane.shared)
         self._asked = question = self.question
         request = replace(question, most_values=_CASTS_UNASKED // len(question.dtypes) if unasked else None)
         reports = self._reports  # An answer from before `forget` lands in the dict that was dropped.
@@ -108,29 +131,49 @@ class MeasuringView(View):
         self._progress = update
         self.panels[0].redraw()
 
-    def _histogram_lines(self, width: int, height: int) -> list[Text]:
-        survey, fmt = self.pictured, self.selection.real_format
-        if survey is None:
+
+class CastPicture(FormatPanel):
+    FORMATS = TARGET_FORMATS
+
+    def __init__(self, selection: Selection, view: MeasuringView) -> None:
+        super().__init__(selection)
+        self._view = view
+
+    def lines(self, width: int, height: int) -> list[Text]:
+        report, fmt, self.format_at = self._view.pictured, self.selection.target, ()
+        if report is None:
             return []
-        self._histogram.caption(f"{survey.name}: magnitudes against {fmt.short}'s range", losses.HISTOGRAM_LEGEND)
-        return losses.histogram(survey, fmt, width, height)
+        survey = report.total() if report.tensors[1:] else report.tensors[0]
+        if not isinstance(fmt, BlockFormat):
+            self.caption(f"{survey.name}: magnitudes against {fmt.short}'s range", HISTOGRAM_LEGEND)
+            return histogram(survey, fmt, width, height)
+        comparison = Comparison(report, self._view.rivals)
+        self.format_at = [None, *comparison.formats]
+        self.caption(f"{survey.name}: error against size")
+        lines = comparison.table(fmt, width)
+        verdicts = [line for sentence in comparison.verdicts() for line in inset(sentence, width)]
+        spare = height - len(lines) - len(verdicts)
+        return lines if spare < 0 else [*lines, *[Text()] * (spare > 0), *verdicts]
 
 
 class TensorTable(FormatPanel):
+    FORMATS = TARGET_FORMATS
+
     def __init__(self, selection: Selection, view: "TensorView") -> None:
         super().__init__(selection)
         self._view = view
 
     def lines(self, width: int, height: int) -> list[Text]:
-        report, status = self._view.report, self._view.status(width)
+        report, status, current = self._view.report, self._view.status(width), self.selection.target
         if not report or not report.tensors:
             self.caption("The current tensor in each format")
             return status
-        survey, formats = report.tensors[0], self.fitting(height - len(status), heading=2)
-        self.caption(
-            f"{survey.name} · {survey.dtype} · {count(survey.values)} values · {size(survey.nbytes)}", how_many(formats)
-        )
-        return losses.tensor_table(survey, formats, self.selection.real_format, width) + status
+        survey, formats = report.tensors[0], most_used(TARGET_FORMATS, current, height - len(status) - 2)
+        self.format_at = [None, None, *formats]
+        title = f"{survey.name} · {survey.dtype} · {count(survey.values)} values · {size(survey.nbytes)}"
+        self.caption(title, how_many(formats, TARGET_FORMATS))
+        targets = [Target(fmt, self.selection.scale) for fmt in formats]
+        return losses.tensor_table(survey, targets, current, width) + status
 
 
 class TensorView(MeasuringView):
@@ -144,15 +187,15 @@ class TensorView(MeasuringView):
     @property
     def question(self) -> CastWorkspace:
         name = self.chosen or self._pane.shared.current_tensor or ""
-        return CastWorkspace(tuple(fmt.name for fmt in REAL_FORMATS), name)
+        return CastWorkspace(tuple(fmt.name for fmt in TARGET_FORMATS), name, self.selection.scale)
 
     @property
-    def pictured(self) -> Survey | None:
-        return next(iter(self.report.measured), None) if self.report else None
+    def pictured(self) -> CastReport | None:
+        return self.report if self.report and self.report.measured else None
 
     def heights(self, room: int) -> Sequence[int]:
-        histogram = max(room // 3 + 1, room - FRAME - 3 - len(REAL_FORMATS)) if self.pictured and room >= 15 else 0
-        return room - histogram, histogram
+        picture = max(room // 3 + 1, room - FRAME - 3 - len(TARGET_FORMATS)) if self.pictured and room >= 15 else 0
+        return room - picture, picture
 
 
 class CastRows(Rows):
@@ -171,8 +214,7 @@ class CastRows(Rows):
         return action != "choose" or self.count > 0
 
     def action_turn(self, by: int) -> None:
-        place = REAL_FORMATS.index(self._view.selection.real_format)
-        self._view.selection.choose(REAL_FORMATS[(place + by) % len(REAL_FORMATS)])
+        self._view.selection.turn(by, TARGET_FORMATS)
 
 
 class CastView(MeasuringView):
@@ -187,40 +229,41 @@ class CastView(MeasuringView):
 
     @property
     def question(self) -> CastWorkspace:
-        return CastWorkspace((self.selection.real_format.name,))
+        return CastWorkspace(tuple(target.name for target in self.rivals), scale=self.selection.scale)
 
     @property
-    def pictured(self) -> Survey | None:
-        return self._surveys[self._rows.index] if self._surveys else None
+    def pictured(self) -> CastReport | None:
+        if not self._surveys:
+            return None
+        return CastReport((replace(self._surveys[row], same_as=None),)) if (row := self._rows.index) else self.report
 
     def heights(self, room: int) -> Sequence[int]:
         table = min(room - room // 3 - 1, max(room // 2, FRAME + 5 + len(self._surveys)))
         return [table, room - table] if self._surveys and room >= 15 else [room, 0]
 
     def redraw(self) -> None:
-        fmt, report = self.selection.real_format, self.report
-        self._surveys = [report.total(), *report.worst_first(fmt.name)] if report and report.measured else []
-        self._dilution = losses.dilution(report, fmt.name) if report else ""
+        target, report = self.target, self.report
+        self._surveys = [report.total(), *report.worst_first(target)] if report and report.measured else []
+        self._dilution = losses.dilution(report, target) if report else ""
         if self._surveys:
-            title = f"{plural(len(self._surveys) - 1, 'tensor')} as {fmt.name}"
-            self._rows.caption(title, losses.summary(self._surveys[0], fmt))
+            title = f"{plural(len(self._surveys) - 1, 'tensor')} as {target.name}"
+            self._rows.caption(title, losses.summary(self._surveys[0], target))
         else:
-            self._rows.caption(f"Every tensor as {fmt.name}")
+            self._rows.caption(f"Every tensor as {target.name}")
         self._rows.show(len(self._surveys))
         self.refresh_bindings()
         super().redraw()
 
     def heading(self, width: int) -> list[Text]:
-        titles = losses.LossColumns(width).heading("worst first") if self._surveys else []
+        titles = losses.Ranking(self.target, width).heading() if self._surveys else []
         notes = self.status(width) + (inset(self._dilution, width) if self._dilution else [])
         return [*(line[1:] for line in notes), *titles]
 
     def row(self, index: int, width: int) -> Text:
-        style = "" if index else STRONG
-        return losses.LossColumns(width).named(self._surveys[index], self.selection.real_format.name, style)
+        return losses.Ranking(self.target, width).row(self._surveys[index], is_total=not index)
 
     def on_rows_chosen(self) -> None:
         self._open_tensor(self._surveys[max(1, self._rows.index)].name)
 
     def on_rows_moved(self) -> None:
-        self._histogram.redraw()
+        self._picture.redraw()

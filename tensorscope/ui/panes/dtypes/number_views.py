@@ -7,9 +7,11 @@ from rich.text import Text
 from textual import events
 from textual.binding import Binding, BindingType
 
+from tensorscope.core.formats import FloatFormat
 from tensorscope.render.dtypes.numbers import fitted
 from tensorscope.render.dtypes.tables import REAL_FORMATS
 from tensorscope.render.dtypes.values import ValueGrid
+from tensorscope.ui.panes.dtypes.block_view import LEAST_FIGURES, USUAL_FIGURES, BlockFigures
 from tensorscope.ui.panes.dtypes.editor import BitEditor
 from tensorscope.ui.panes.dtypes.panels import Elsewhere, LimitsTable, PrecisionPanel, RangeBars
 from tensorscope.ui.panes.dtypes.selection import Selection
@@ -25,14 +27,20 @@ class BitsView(View):
 
     def __init__(self, selection: Selection) -> None:
         self._editor = BitEditor(selection)
-        super().__init__(selection, self._editor, Elsewhere(selection), RangeBars(selection))
+        self.with_block = False
+        """The number is an element of a tensor, whose block is shown below it."""
+        super().__init__(selection, self._editor, BlockFigures(selection), Elsewhere(selection), RangeBars(selection))
 
     def heights(self, room: int) -> Sequence[int]:
         editor, rest = split(room, self._editor.wanted_height(room), FRAME + 1)
+        block = 0
+        if self.with_block and isinstance(self.selection.fmt, FloatFormat) and rest >= LEAST_FIGURES + FRAME + 1:
+            block = USUAL_FIGURES if rest >= 2 * USUAL_FIGURES else LEAST_FIGURES
+            rest -= block
         bars = (
             max(min(_FEW_FORMATS, rest - 6), rest * 2 // 5 if rest < 33 else rest - _EVERY_FORMAT) if rest >= 12 else 0
         )
-        return editor, rest - bars, bars
+        return editor, block, rest - bars, bars
 
 
 class AllView(View):

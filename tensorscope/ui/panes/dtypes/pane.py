@@ -1,5 +1,6 @@
 """Bit layouts, ranges and rounding. Everything but torch's own answers is worked out here, so it needs no engine."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import ClassVar
 
@@ -9,23 +10,24 @@ from textual.containers import Horizontal
 from textual.widgets import Input
 
 from tensorscope.core.errors import InputError
-from tensorscope.core.formats import find_format
-from tensorscope.core.formats.parse import parse_element
-from tensorscope.core.formats.stored import element_bits, part_format
-from tensorscope.core.text.names import YES_OR_NO, pick, pick_word
-from tensorscope.core.text.quantities import parse_count
-from tensorscope.protocol.dtypes import ReadLimits
+from tensorscope.core.formats.stored import part_format
+from tensorscope.protocol.cast import ReadBlock
+from tensorscope.protocol.dtypes import ReadLimits, StoreNumber
 from tensorscope.render.dtypes.limits import GLOSSARY
 from tensorscope.ui.pane import Pane, Shared
 from tensorscope.ui.panes.dtypes import number_views
+from tensorscope.ui.panes.dtypes.block_selection import Origin
+from tensorscope.ui.panes.dtypes.block_view import BlockView
 from tensorscope.ui.panes.dtypes.cast_views import CastView, MeasuringView, TensorView
 from tensorscope.ui.panes.dtypes.selection import Selection
+from tensorscope.ui.panes.dtypes.settings import KEYS, Settings, read_settings
 from tensorscope.ui.panes.dtypes.sum_view import SUM_DEFAULTS, SumView
 from tensorscope.ui.panes.dtypes.value_field import ValueField
-from tensorscope.ui.panes.dtypes.view import View, ViewNames
+from tensorscope.ui.panes.dtypes.view import View, ViewNames, until_idle
 from tensorscope.ui.widgets.dialogs import AskText
 
 _TIME_FOR_TORCH = 0.03
+_TIME_FOR_PAINT = 0.02
 
 
 class DtypesPane(Pane):
@@ -37,11 +39,16 @@ class DtypesPane(Pane):
         "How each number format stores a number, bit by bit, and what rounding does to it. Type a value such as 0.1,"
         " -1e-8, 1/3, 2^-14, inf, max, 1+2j, 0x3dcd or 0b101. The formats' own answers are exact; where the installed"
         " torch stores something else, both are shown.\n\n"
-        "The views: bits edits one value; all shows it in every format; ranges and precision place it on a log axis;"
-        " finfo lists the limits; values lists bit patterns; sum adds a step until the total stalls; tensor weighs the"
-        " Tensor pane's tensor in every format; cast ranks all your tensors by what they lose in one.\n\n" + GLOSSARY
+        "The views: bits edits one value; block shows values that share one scale, as in mxfp4, nvfp4, nf4 and int4;"
+        " all shows the value in every format; ranges and precision place it on a log axis; finfo lists the limits;"
+        " values lists bit patterns; sum adds a step until the total stalls; tensor weighs the Tensor pane's tensor in"
+        " every format; cast ranks all your tensors by what they lose in one.\n\n"
+        "In a block, the largest magnitude (the absmax) sets the scale. Each value is divided by the scale and rounded"
+        " to a few bits, so a small value beside a large one is erased: it is stored as 0. Smaller blocks erase fewer"
+        " values, and spend more bits on scales. Type one number to replace the value under the cursor, or several to"
+        " replace them all.\n\n" + GLOSSARY
     )
-    SETTINGS = ("dtype", "value", "source", "bit", "view", *SUM_DEFAULTS, "tensor", "index", "run")
+    SETTINGS = KEYS
     BINDINGS: ClassVar[list[BindingType]] = [
         # With priority, the keys that follow in a burst already find the focus in its new place.
         Binding("enter", "type", "type", tooltip="type a value; e does it too", priority=True),
@@ -58,6 +65,7 @@ class DtypesPane(Pane):
         Binding("V", "view(-1)", "previous view", tooltip="show the previous view", show=False, priority=True),
         Binding("c", "show('cast')", "cast all", tooltip="rank all your tensors by what a cast loses", priority=True),
         Binding("t", "show('tensor')", "weigh one tensor in every format", show=False, priority=True),
+        Binding("b", "show('block')", "block", tooltip="from the bits, show values that share a scale", priority=True),
         Binding("b", "show('bits')", "go back to the bits", show=False, priority=True),
         Binding("plus,equals_sign", "step(1)", "step", tooltip="step to the next value up or down", key_display="+-"),
         Binding("minus", "step(-1)", show=False),
@@ -71,9 +79,11 @@ class DtypesPane(Pane):
         self.selection = selection = Selection(self._changed)
         self._shown = selection.text
         """A late answer from torch must not replace what is being typed."""
+        self._bits, self._block = number_views.BitsView(selection), BlockView(selection)
         self._sums, self._tensor = SumView(selection), TensorView(selection, self)
         views: list[View] = [
-            number_views.BitsView(selection),
+            self._bits,
+            self._block,
             number_views.AllView(selection),
             number_views.RangesView(selection),
             number_views.PrecisionView(selection),
@@ -101,48 +111,50 @@ class DtypesPane(Pane):
         self._show(self._names.current)
 
     async def configure(self, settings: Mapping[str, str]) -> None:
-        """Everything is checked before anything changes."""
         selection = self.selection
-        fmt = find_format(settings["dtype"]) if "dtype" in settings else selection.fmt
-        if "value" in settings:
-            parse_element(fmt, settings["value"])
-        elif settings.get("source"):
-            raise InputError("source names where a value came from, so it needs a value")
-        bit = parse_count(settings.get("bit", "0"), "bit", least=0)
-        if bit >= element_bits(fmt):
-            raise InputError(f"bit: {fmt.name} has bits 0 to {element_bits(fmt) - 1}, not {bit}")
-        view = pick_word(settings.get("view", self._view_for(settings)), self._views, "view")
-        run = pick(settings.get("run", "no"), YES_OR_NO, "value for run")
+        read = read_settings(settings, selection.fmt, self._views, self._names.current)
         if settings.keys() & SUM_DEFAULTS:
             self._sums.fill(settings)
-        if "value" in settings:
-            selection.enter(settings["value"], fmt, settings.get("source", ""))
-        else:
-            selection.choose(fmt)
-        if "value" in settings or "bit" in settings:
-            selection.point_at(*divmod(bit, part_format(fmt).bits))
+        if read.value is not None:
+            selection.enter(read.value, read.fmt, settings.get("source", ""))
+            self._bits.with_block = False
+        elif "dtype" in settings:
+            selection.choose(read.fmt)
+        if read.bit is not None:
+            selection.point_at(*divmod(read.bit, part_format(read.fmt).bits))
+        self._configure_block(read)
+        selection.scale = read.scale if "scale" in settings else selection.scale
         self._tensor.chosen = settings.get("tensor", self._tensor.chosen)
         self._forget_tensors()
-        self._show(view)
-        if run and isinstance(self._view, MeasuringView):
+        self._show(read.view)
+        if read.run and isinstance(self._view, MeasuringView):
             self._view.action_run()
 
     def current_settings(self) -> Mapping[str, str]:
-        return {**self.selection.settings, **self._sums.settings, "view": self._names.current}
+        selection = self.selection
+        in_use = self._view is self._block or selection.target is selection.block.fmt
+        return {
+            **selection.settings,
+            **selection.block.settings,
+            **self._sums.settings,
+            "block": selection.block.fmt.name if in_use else "",
+            "scale": str(selection.scale or ""),
+            "view": self._names.current,
+        }
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "show":
-            return parameters != (self._names.current,)
+            return self._view is self._bits if parameters == ("block",) else parameters != (self._names.current,)
         if action not in ("type", "step", "jump"):
             return True
-        offered = self._view.SHOWS_NUMBER or (action == "type" and self._view is self._sums)
+        offered = self._view.TAKES_VALUE or self._view is self._sums if action == "type" else self._view.SHOWS_NUMBER
         return offered and not isinstance(self.screen.focused, Input)
 
     def action_type(self) -> None:
-        self.screen.set_focus((self._value if self._view.SHOWS_NUMBER else self._sums.fields[1]).editor)
+        self.screen.set_focus((self._value if self._view.TAKES_VALUE else self._sums.fields[1]).editor)
 
     def action_turn(self, by: int) -> None:
-        self.selection.turn(by)
+        self.selection.turn(by, self._view.FORMATS)
 
     def action_view(self, by: int) -> None:
         names = list(self._views)
@@ -161,10 +173,11 @@ class DtypesPane(Pane):
 
     def action_name_dtype(self) -> None:
         async def ask() -> None:
-            if name := await self.app.push_screen_wait(
-                AskText("Dtype", "Such as fp16, bf16, e4m3, int8 or complex64.")
-            ):
-                self.selection.choose(find_format(name))
+            dialog = AskText("Dtype", "Such as fp16, bf16, e4m3, int8, complex64, mxfp4 or nvfp4.")
+            if name := await self.app.push_screen_wait(dialog):
+                read = read_settings({"dtype": name}, self.selection.fmt, self._views, self._names.current)
+                self.selection.choose(read.block_format or read.fmt)
+                self._show(read.view)
 
         self.attempt(ask)
 
@@ -187,21 +200,38 @@ class DtypesPane(Pane):
 
     def _take_value(self) -> bool:
         try:
-            if self._value.value != self.selection.text:
-                self.selection.enter(self._value.value)
+            if self._value.value != self._view.value_text:
+                self._view.take_value(self._value.value)
         except InputError as error:
             self._value.mark(invalid=True)
             self.notify(str(error), severity="error")
             return False
         return True
 
-    def _view_for(self, settings: Mapping[str, str]) -> str:
-        """The view in which these settings can be seen."""
-        if settings.keys() & SUM_DEFAULTS:
-            return "sum"
-        if "tensor" in settings and "index" not in settings:
-            return "tensor"
-        return "bits" if settings.keys() & {"value", "bit"} else self._names.current
+    def _configure_block(self, read: Settings) -> None:
+        block = self.selection.block
+        if read.block_format:
+            self.selection.choose(read.block_format)
+        if read.block_values is not None:
+            block.fill(read.block_values)
+        if read.block_cursor:
+            block.move(read.block_cursor - block.cursor)
+        if read.block_value is not None:
+            block.enter(read.block_value)
+        if element := read.element:
+            self.attempt(lambda: self._read_block(element, beside_bits=read.value is not None), "block")
+
+    async def _read_block(self, element: ReadBlock, beside_bits: bool) -> None:
+        await until_idle(self.shared)
+        try:
+            part = await self.shared.engine.ask(element)
+        except InputError as error:
+            self._block.warning = f"{error} The block holds an example instead."
+            self.selection.block.fill(())
+            return
+        self._bits.with_block, self._block.warning = beside_bits, ""
+        cursor = element.index[-1] - part.start if element.index else 0
+        self.selection.block.fill(part.values, cursor, Origin(element, part))
 
     def _forget_tensors(self) -> None:
         for view in self._views.values():
@@ -213,24 +243,26 @@ class DtypesPane(Pane):
         self._names.redraw()
         for view in self._views.values():
             view.display = view is self._view
-        self._value.display = self._view.SHOWS_NUMBER
+        self._value.display = self._view.TAKES_VALUE
         self._view.take_focus()
         self._changed()
         self.refresh_bindings()
 
     def _changed(self) -> None:
-        asks_torch = self._view.SHOWS_NUMBER and self.selection.stores is None
-        # An idle engine answers sooner than a paint takes, so one paint serves for both.
-        if asks_torch and self.selection.reported and not self.shared.engine.busy:
+        selection = self.selection
+        if not self._view.SHOWS_NUMBER or selection.stores is not None:
+            self._redraw()
+        elif selection.expects_remark and not self.shared.engine.busy:
+            # An idle engine answers sooner than a paint takes, so one paint serves for both.
             self.set_timer(_TIME_FOR_TORCH, self._stop_waiting_for_torch)
+            self.attempt(self._ask_torch, "torch")
         else:
             self._redraw()
-        if asks_torch:
-            self.attempt(self._ask_torch, "torch")
+            self.attempt(lambda: self._ask_torch(after=_TIME_FOR_PAINT), "torch")
 
     def _redraw(self) -> None:
-        if self._shown != self.selection.text or not self._value.has_focus_within:
-            self._value.value = self._shown = self.selection.text
+        if self._shown != self._view.value_text or not self._value.has_focus_within:
+            self._value.value = self._shown = self._view.value_text
             self._value.mark(invalid=False)
         self._view.redraw()
 
@@ -238,8 +270,9 @@ class DtypesPane(Pane):
         if self.selection.stores is None:
             self._redraw()
 
-    async def _ask_torch(self) -> None:
-        selection, question = self.selection, self.selection.question
+    async def _ask_torch(self, after: float = 0) -> None:
+        await asyncio.sleep(after)
+        selection, number = self.selection, self.selection.number
         selection.reported = selection.reported or await self.shared.engine.ask(ReadLimits())
-        selection.answered = repr(question), await self.shared.engine.ask(question)
+        selection.take_answer(number, await self.shared.engine.ask(StoreNumber.of(number)))
         self._redraw()

@@ -1,11 +1,14 @@
 """Panels with a row for each format. They show the most used ones that fit, and a click chooses one."""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from rich.text import Text
 from textual import events
 
-from tensorscope.core.formats import RealFormat, codec
+from tensorscope.core.formats import FORMATS, Format, RealFormat, codec
+from tensorscope.core.formats.blocks import BlockFormat
+from tensorscope.core.formats.targets import TargetFormat
 from tensorscope.render.dtypes import ranges
 from tensorscope.render.dtypes.comparison import elsewhere
 from tensorscope.render.dtypes.limits import GLOSSARY, limits_table, torch_notes
@@ -16,10 +19,13 @@ from tensorscope.ui.widgets.canvas import Canvas
 
 
 class FormatPanel(Canvas):
+    FORMATS: ClassVar[Sequence[Format | BlockFormat]] = FORMATS
+    """Those that the mouse wheel goes through."""
+
     def __init__(self, selection: Selection) -> None:
         super().__init__(self.lines, "")
         self.selection = selection
-        self.format_at: Sequence[RealFormat | None] = ()
+        self.format_at: Sequence[TargetFormat | None] = ()
         """For each line drawn, from the top."""
 
     def lines(self, width: int, height: int) -> list[Text]:
@@ -36,18 +42,14 @@ class FormatPanel(Canvas):
             self.selection.choose(fmt)
 
     def on_mouse_scroll_down(self) -> None:
-        self.selection.turn(1)
+        self.selection.turn(1, self.FORMATS)
 
     def on_mouse_scroll_up(self) -> None:
-        self.selection.turn(-1)
+        self.selection.turn(-1, self.FORMATS)
 
 
-def how_many(shown: Sequence[RealFormat]) -> str:
-    return (
-        ""
-        if len(shown) == len(REAL_FORMATS)
-        else f"{len(shown)} of {len(REAL_FORMATS)} formats · [ and ] reach the rest"
-    )
+def how_many(shown: Sequence[TargetFormat], among: Sequence[TargetFormat] = REAL_FORMATS) -> str:
+    return "" if len(shown) == len(among) else f"{len(shown)} of {len(among)} formats · [ and ] reach the rest"
 
 
 class Elsewhere(FormatPanel):

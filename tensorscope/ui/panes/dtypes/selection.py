@@ -1,19 +1,23 @@
 """The number and the format that every view of the pane shows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from tensorscope.core.errors import InputError
-from tensorscope.core.formats import FORMATS, Format, RealFormat
+from tensorscope.core.formats import Format, RealFormat
+from tensorscope.core.formats.blocks import BlockFormat
 from tensorscope.core.formats.codec import Number, as_float
 from tensorscope.core.formats.differences import same
 from tensorscope.core.formats.limits import special_values
 from tensorscope.core.formats.parse import parse_element
 from tensorscope.core.formats.stored import Element, Outcome, Stored, part_format, part_names
 from tensorscope.core.formats.table import BFLOAT16
+from tensorscope.core.formats.targets import Group, TargetFormat
 from tensorscope.core.text.names import clip
 from tensorscope.protocol.dtypes import Reported, StoreNumber, Stores
 from tensorscope.render.dtypes.numbers import elided, exact
+from tensorscope.render.dtypes.tables import REAL_FORMATS
+from tensorscope.ui.panes.dtypes.block_selection import BlockSelection
 
 _NAME_ROOM = 24
 _LANDMARKS = {
@@ -35,10 +39,15 @@ class Selection:
         self._source = ""
         self._entered = self.element = parse_element(BFLOAT16, self._typed)
         self._entered_part = 0
+        self._block_chosen = False
+        self.block = BlockSelection(changed)
+        self.scale: Group | None = None
+        """What shares a scale in a cast, if the user has said."""
         self.bit = 0
         self.reported: Reported | None = None
-        self.answered: tuple[str, Stores] = ("", {})
+        self._answered: tuple[str, Stores] = ("", {})
         """torch's last answer, with the question that it belongs to."""
+        self._torch_differed = False
 
     @property
     def fmt(self) -> Format:
@@ -47,6 +56,11 @@ class Selection:
     @property
     def real_format(self) -> RealFormat:
         return part_format(self.fmt)
+
+    @property
+    def target(self) -> TargetFormat:
+        """What tensors are cast to: the scalar format or the block format, whichever was chosen last."""
+        return self.block.fmt if self._block_chosen else self.real_format
 
     @property
     def part(self) -> int:
@@ -68,8 +82,13 @@ class Selection:
     @property
     def stores(self) -> Stores | None:
         """None until torch has answered for this number."""
-        question, stores = self.answered
+        question, stores = self._answered
         return stores if question == repr(self.question) else None
+
+    @property
+    def expects_remark(self) -> bool:
+        """Whether torch's answer is likely to change the screen. A flipped bit leaves it nothing to round."""
+        return self.reported is not None and (self._torch_differed or self.stored.outcome is not Outcome.EXACT)
 
     @property
     def text(self) -> str:
@@ -104,20 +123,35 @@ class Selection:
         bit = self.part * self.real_format.bits + self.bit
         return {"dtype": self.fmt.name, "value": self.text, "source": source, "bit": str(bit)}
 
+    def take_answer(self, number: Number, stores: Stores) -> None:
+        self._answered = repr(StoreNumber.of(number)), stores
+        self._torch_differed = any(
+            not same(Stored.from_number(fmt, number).value, stores[fmt.name])
+            for fmt in REAL_FORMATS
+            if fmt.name in stores
+        )
+
     def enter(self, text: str, fmt: Format | None = None, source: str = "") -> None:
         """Raises InputError, and then keeps the last good value."""
         element = parse_element(fmt or self.fmt, text)
-        self._entered_part = 0
+        self._entered_part, self._block_chosen = 0, False
         self._replace(element, text.strip(), source)
 
-    def choose(self, fmt: Format) -> None:
+    def choose(self, fmt: Format | BlockFormat) -> None:
+        self._block_chosen = isinstance(fmt, BlockFormat)
+        if isinstance(fmt, BlockFormat):
+            self.block.set_format(fmt)
+            self._changed()
+            return
         numbers = [part.wanted for part in self._entered.parts]
         if len(part_names(fmt)) == 1:
             numbers = numbers[min(self._entered_part, len(numbers) - 1) :]
         self._show(self._entered if fmt is self._entered.fmt else Element.from_numbers(fmt, numbers))
 
-    def turn(self, by: int) -> None:
-        self.choose(FORMATS[(FORMATS.index(self.fmt) + by) % len(FORMATS)])
+    def turn(self, by: int, among: Sequence[Format | BlockFormat]) -> None:
+        last_chosen = [self.block.fmt] * self._block_chosen
+        current = next(fmt for fmt in (*last_chosen, self.fmt, self.real_format, self.block.fmt) if fmt in among)
+        self.choose(among[(among.index(current) + by) % len(among)])
 
     def point_at(self, part: int, bit: int) -> None:
         """Within a part, only the editor has anything to redraw."""

@@ -1,9 +1,11 @@
 """Add a step to a total many times in each format."""
 
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Input
 
@@ -18,9 +20,10 @@ from tensorscope.ui.panes.dtypes.view import FRAME, View, split
 from tensorscope.ui.widgets.canvas import Canvas
 from tensorscope.ui.widgets.form import TextField
 
-SUM_DEFAULTS = {"start": "0", "step": "1", "times": "10,000"}
+SUM_DEFAULTS = {"start": "0", "step": "1", "times": "10,000", "into": ""}
 _EXPLANATION_ROWS = 3
 _PICTURE_ROWS = 3
+_ROOM_FOR_PICTURE = 16
 
 
 class SumTable(FormatPanel):
@@ -38,7 +41,8 @@ class SumTable(FormatPanel):
 
     def lines(self, width: int, height: int) -> list[Text]:
         task, current = self.task_shown, self.selection.real_format
-        formats = self.fitting(height - _EXPLANATION_ROWS, heading=1, among=SUMMING_FORMATS)
+        below = _EXPLANATION_ROWS + _PICTURE_ROWS * (height >= _ROOM_FOR_PICTURE)
+        formats = self.fitting(height - below, heading=1, among=SUMMING_FORMATS)
         table = sums.sum_table(task, [run for fmt in formats if (run := self.run_in(fmt.name))], current, width)
         self.caption(sums.sum_title(task))
         if run := self.run_in(current.name):
@@ -50,13 +54,21 @@ class SumTable(FormatPanel):
 class SumView(View):
     DEFAULT_CSS = """
     SumView > Horizontal { height: 1; }
-    SumView Field { width: 1fr; max-width: 30; margin: 0 1; }
+    SumView Field { width: 3fr; max-width: 30; margin: 0 1; }
+    SumView #field-into { width: 4fr; }
     """
     NAME = "sum"
-    SHOWS_NUMBER = False
+    SHOWS_NUMBER = TAKES_VALUE = False
+    PLACE = "Sum view"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("a", "accumulator", "add into fp32", tooltip="keep every total in float32, or in the step's own format")
+    ]
 
     def __init__(self, selection: Selection) -> None:
-        self.fields = [TextField(key, key, value, leave=self.take_focus) for key, value in SUM_DEFAULTS.items()]
+        self.fields = [
+            TextField(key, key, value, "" if value else "the same format", leave=self.take_focus)
+            for key, value in SUM_DEFAULTS.items()
+        ]
         self.settings = dict(SUM_DEFAULTS)
         """The fields, when they last held a sum."""
         self._table = SumTable(selection)
@@ -82,9 +94,16 @@ class SumView(View):
     def on_field_changed(self, event: TextField.Changed) -> None:
         event.stop()
         try:
+            Sum.parse(**SUM_DEFAULTS | {event.field.key: event.field.value})
+        except InputError:
+            event.field.mark(invalid=True)
+            return
+        event.field.mark(invalid=False)
+        if not any(field.has_class("invalid") for field in self.fields):
             self.fill({})
-        except InputError as error:
-            event.field.mark(invalid=str(error).startswith(event.field.key))
+
+    def action_accumulator(self) -> None:
+        self.fill(self.settings | {"into": "" if self._table.task_shown.into else "float32"})
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
@@ -97,5 +116,5 @@ class SumView(View):
 
     def _chart_lines(self, width: int, height: int) -> list[Text]:
         run = self._table.run_in(self.selection.real_format.name)
-        self._chart.caption(f"The total in {run.fmt.name}" if run else "")
+        self._chart.caption(f"The total in {run.total_format.name}" if run else "")
         return sums.sum_chart(self._table.task_shown, run, width - 1, height) if run else []

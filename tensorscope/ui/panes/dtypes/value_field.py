@@ -21,7 +21,8 @@ class _NumberInput(LineInput):
 
 class ValueField(TextField):
     DEFAULT_CSS = """
-    ValueField { width: 28%; max-width: 60; margin-left: 1; padding-left: 1; border-left: solid $border-blurred; }
+    ValueField { width: 21%; max-width: 60; margin-left: 1; padding-left: 1; border-left: solid $border-blurred; }
+    ValueField:focus-within { width: 45%; max-width: 100; }
     """
 
     def __init__(self, value: str, leave: Callable[[], None]) -> None:

@@ -1,5 +1,6 @@
 """What the pane's views have in common, and the line that names them."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
@@ -8,7 +9,10 @@ from textual import events
 from textual.app import ComposeResult
 from textual.widget import Widget
 
+from tensorscope.core.formats import FORMATS, Format
+from tensorscope.core.formats.blocks import BlockFormat
 from tensorscope.render.styles import KEY, MUTED
+from tensorscope.ui.pane import Shared
 from tensorscope.ui.panes.dtypes.selection import Selection
 from tensorscope.ui.widgets.canvas import Canvas
 
@@ -21,13 +25,26 @@ class View(Widget):
 
     DEFAULT_CSS = "View { height: 1fr; display: none; }"
     NAME: ClassVar[str]
+    FORMATS: ClassVar[Sequence[Format | BlockFormat]] = FORMATS
+    """Those that [ and ] go through."""
     SHOWS_NUMBER: ClassVar[bool] = True
+    """Whether it shows the selected number, and what torch stores for that."""
+    TAKES_VALUE: ClassVar[bool] = True
+    """Whether it has the value field."""
 
     def __init__(self, selection: Selection, *panels: Canvas) -> None:
         super().__init__()
         self.selection = selection
         self.panels = panels
         panels[0].can_focus = True
+
+    @property
+    def value_text(self) -> str:
+        return self.selection.text
+
+    def take_value(self, text: str) -> None:
+        """Raises InputError, and then keeps the last good value."""
+        self.selection.enter(text)
 
     def compose(self) -> ComposeResult:
         yield from self.panels
@@ -45,7 +62,8 @@ class View(Widget):
     def redraw(self) -> None:
         self._arrange()
         for panel in self.panels:
-            panel.redraw()
+            if panel.display:
+                panel.redraw()
 
     def _arrange(self) -> None:
         if self.size.height:
@@ -54,6 +72,12 @@ class View(Widget):
                     panel.display = height > 0
                 if panel.styles.height is None or panel.styles.height.cells != height:
                     panel.styles.height = max(0, height)
+
+
+async def until_idle(shared: Shared) -> None:
+    """Statements that are still running decide which tensors there are, and which is the current one."""
+    while shared.engine.busy or shared.session.waiting:
+        await asyncio.sleep(0.02)
 
 
 def split(room: int, first: int, least_second: int) -> list[int]:
