@@ -2,27 +2,31 @@
 
 import ast
 import asyncio
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 from pathlib import Path
 from typing import Literal
 
-from tensorscope.core.errors import EngineLost, InputError, Interrupted, TensorscopeError
+from tensorscope.core.errors import EngineLost, InputError, Interrupted, TensorscopeError, log_notice
 from tensorscope.core.filekinds import TextKind, text_kind_of
 from tensorscope.core.kinds import Effect
 from tensorscope.core.steps import script, statements
+from tensorscope.core.steps.notebook import read_notebook
 from tensorscope.core.steps.script import ScriptEntry
 from tensorscope.core.text.files import as_path, read_source
+from tensorscope.core.text.units import listing
 from tensorscope.protocol.base import Engine, Request
-from tensorscope.protocol.replay import ReplayFacts
+from tensorscope.protocol.replay import ReplayFacts, Risk
 from tensorscope.protocol.session import Reset, RunStep, TakeBack
 from tensorscope.protocol.startup import Startup
 from tensorscope.protocol.tensor import Step, StepError
 
-SLOW_SECONDS = 3.0
 Consent = Literal["run", "skip", "cancel"]
 AskConsent = Callable[[Sequence[tuple[int, Step]]], Awaitable[Consent]]
+_INTERRUPT = KeyboardInterrupt.__name__
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,17 @@ class StepSource:
 
     entries: tuple[ScriptEntry, ...] = ()
     script: str | None = None
+    notices: tuple[str, ...] = ()
+    """On what the file holds besides."""
 
     @classmethod
     def of_file(cls, path: Path, raw_dtype: str | None = None) -> "StepSource":
-        if raw_dtype is None and text_kind_of(path) is TextKind.SCRIPT:
+        kind = None if raw_dtype else text_kind_of(path)
+        if kind is TextKind.SCRIPT:
             return cls(tuple(script.load(read_source(path), str(path))), str(path))
+        if kind is TextKind.NOTEBOOK:
+            notebook = read_notebook(path)
+            return cls(cls.of_code(*notebook.cells).entries, str(path), notebook.notices)
         return cls((ScriptEntry(script.opening(str(path.absolute()), raw_dtype)),))
 
     @classmethod
@@ -44,14 +54,24 @@ class StepSource:
 
     @classmethod
     def of_startup(cls, startup: Startup) -> "StepSource":
+        """The script's arguments come among the code, and have to be set before the script runs."""
         if startup.raw_dtype and not startup.file:
             raise InputError("--dtype needs a FILE to read")
-        first = cls.of_file(as_path(startup.file), startup.raw_dtype) if startup.file else cls()
-        return replace(first, entries=first.entries + cls.of_code(*startup.code).entries)
+        file = cls.of_file(as_path(startup.file), startup.raw_dtype) if startup.file else cls()
+        arguments = cls.of_code(*filter(script.gives_arguments, startup.code))
+        if arguments.entries and not file.script:
+            raise InputError(f"only a script takes arguments, and {startup.file} is not one")
+        code = cls.of_code(*filterfalse(script.gives_arguments, startup.code))
+        return replace(file, entries=arguments.entries + file.entries + code.entries)
 
 
 def failure_to_open(step: Step) -> InputError | None:
     return InputError(step.error.message) if step.error and script.opened_path(step.code) else None
+
+
+def risky_steps(steps: Sequence[Step]) -> list[tuple[int, Step]]:
+    """Those for which a replay would lose or repeat something, with their numbers."""
+    return [(number, step) for number, step in enumerate(steps, 1) if step.replay.risk()]
 
 
 async def without_asking(steps: Sequence[tuple[int, Step]]) -> Consent:
@@ -70,12 +90,19 @@ class Session:
         """Whether the user has typed a step since the last save."""
         self.listeners: list[Callable[[], None]] = []
         self.ask_consent: AskConsent = without_asking
-        """Asked before steps that were slow or touched files run again."""
+        """Asked before a replay that would lose or repeat something."""
+        self.tell: Callable[[str], None] = log_notice
+        self.keep: Callable[[Sequence[ScriptEntry]], None] = lambda entries: None
+        """Given the user's own steps whenever they change, once some are unsaved."""
+        self.put_aside: list[Step] | None = None
+        """The user's own steps, while a lesson's take their place."""
         self.preparation: Request[None] | None = None
         """Asked after every reset, so that what it sets up also holds after undo and after a crash."""
         self._engine = engine
         self._in_full = in_full
         self._undone: list[Step] = []
+        self._typed_in_lessons: list[ScriptEntry] = []
+        self._stopping = False
         self._script: str | None = None
         self._built_after: int | None = None
         """The engine's count of losses when its variables were last built from the steps."""
@@ -92,6 +119,16 @@ class Session:
             self._script = source.script
         self.waiting.extend(source.entries)
         self._undone.clear()
+        for notice in source.notices:
+            self.tell(notice)
+
+    def enter_own(self, source: StepSource) -> None:
+        """Queue what the user has typed, and keep a copy before it can hang or crash."""
+        self.enter(source)
+        if self.put_aside is not None:
+            self._typed_in_lessons += (ScriptEntry(entry.code, "not run") for entry in source.entries)
+        self.unsaved = True
+        self.keep(self.own_entries())
 
     async def work(self) -> None:
         """Bring the engine up to date, and run what is waiting."""
@@ -101,36 +138,45 @@ class Session:
                 step = await self._run(self.waiting[0], len(self.steps) + 1)
                 self.steps.append(step)
                 self.waiting.popleft()
+                # JSON has no entry for the step that opens a file.
+                for notice in step.notices if self._in_full and script.opened_path(step.code) else ():
+                    self.tell(notice)
                 self._announce()
                 await self._catch_up()
 
-    def drop_waiting(self) -> None:
+    def drop_waiting(self, but: int = 1) -> None:
         """Set aside all but the running statement. Redo brings them back."""
-        while len(self.waiting) > 1:
+        while len(self.waiting) > but:
             self._undone.append(_not_run(self.waiting.pop().code, "It was set aside."))
+
+    def stop_replay(self) -> None:
+        """Before its next step. The engine's interrupt only reaches a step that is running."""
+        self._stopping = True
 
     def forget_last(self) -> None:
         """Drop a step that is known to have changed nothing."""
         self.steps.pop()
         self._announce()
 
-    async def undo(self) -> bool:
-        """False when there was nothing to undo, or the user would rather not replay."""
+    async def undo(self) -> Step | None:
+        """Gives the step that was undone. None when there was none, or the user would rather not replay."""
         async with self._turn:
             if not self.steps:
-                return False
-            if self.steps[-1].replay.touched_caller:
-                raise InputError("That step changed your program's tensors, and that cannot be undone.")
-            if not (self.is_current and await self._engine.ask(TakeBack(len(self.steps)))):
-                consent = await self._consent(self.steps[:-1])
-                if consent == "cancel":
-                    return False
-                self._undone.append(self.steps.pop())
-                await self._replay(consent)
+                return None
+            step = self.steps[-1]
+            if step.replay.touched_caller:
+                raise InputError("That step changed something in your program, and that cannot be undone.")
+            left_nothing = not (step.replay.replayable or step.replay.holds_unrepeatable_work)
+            is_back = self.is_current and (await self._engine.ask(TakeBack(len(self.steps))) or left_nothing)
+            consent = "run" if is_back else await self._consent(risky_steps(self.steps[:-1]))
+            if consent == "cancel":
+                return None
+            self._undone.append(self.steps.pop())
+            if is_back:
+                self._announce()
             else:
-                self._undone.append(self.steps.pop())
-            self._announce()
-            return True
+                await self._replay(consent)
+            return step
 
     async def redo(self) -> bool:
         if not self._undone:
@@ -151,7 +197,14 @@ class Session:
     def entries(self) -> list[ScriptEntry]:
         return [*map(_entry, self.steps), *self.waiting]
 
+    def own_entries(self) -> list[ScriptEntry]:
+        """Without a lesson's steps. What was typed in one is kept as text, since it needs the lesson's variables."""
+        own = self.entries() if self.put_aside is None else map(_entry, self.put_aside)
+        return [*own, *self._typed_in_lessons]
+
     def _announce(self) -> None:
+        if self.unsaved and not (self.waiting or self.replaying):
+            self.keep(self.own_entries())
         for listener in self.listeners:
             listener()
 
@@ -163,21 +216,22 @@ class Session:
         except TensorscopeError as error:
             # Lost, or stopped while taking stock: either way its variables can no longer be trusted.
             self._built_after = None
-            kind = "KeyboardInterrupt" if isinstance(error, Interrupted) else "EngineLost"
+            kind = _INTERRUPT if isinstance(error, Interrupted) else "EngineLost"
             message = f"{error} The earlier steps were run again."
             return Step(entry.code, Effect.ERROR, error=StepError(kind, message), replay=ReplayFacts(replayable=False))
 
     async def _catch_up(self) -> None:
         if not self.is_current:
-            await self._replay("run" if await self._consent(self.steps) == "run" else "skip")
-            self._announce()
+            # Work that cannot be repeated has gone with the variables, so there is nothing to ask about it.
+            risky = [pair for pair in risky_steps(self.steps) if pair[1].replay.runs_again]
+            await self._replay("run" if await self._consent(risky) == "run" else "skip")
 
-    async def _consent(self, steps: Sequence[Step]) -> Consent:
-        costly = [(number, step) for number, step in enumerate(steps, 1) if _is_costly(step)]
-        return await self.ask_consent(costly) if costly else "run"
+    async def _consent(self, risky: Sequence[tuple[int, Step]]) -> Consent:
+        return await self.ask_consent(risky) if risky else "run"
 
     async def _replay(self, consent: Consent) -> None:
-        self._built_after, self.replaying = None, bool(self.steps)
+        """After an interrupt it raises Interrupted, and leaves the steps as they were for the next try."""
+        self._built_after, self.replaying, self._stopping = None, bool(self.steps), False
         self._announce()
         try:
             # Each loss marks one more step as not replayable, so this ends.
@@ -186,15 +240,40 @@ class Session:
                 if self.preparation:
                     await self._engine.ask(self.preparation)
                 self._built_after = self._engine.losses
-                for index, step in enumerate(self.steps):
-                    if consent == "skip" and _is_costly(step):
-                        self.steps[index] = _not_run(step.code, "It was skipped when the steps were run again.")
-                    elif step.replay.replayable and not step.replay.touched_caller:
-                        self.steps[index] = await self._run(ScriptEntry(step.code), index + 1)
+                for index in range(len(self.steps)):
+                    await self._run_again(index, consent)
                     if not self.is_current:
                         break
+        except Interrupted:
+            self._built_after = None
+            if self.replaying:
+                self.drop_waiting(but=0)
+                self.tell("Stopped. Your steps are all kept, and will run again with the next line.")
+            raise
         finally:
             self.replaying = False
+            self._announce()
+
+    async def _run_again(self, index: int, consent: Consent) -> None:
+        step = self.steps[index]
+        facts, risk = step.replay, step.replay.risk()
+        if self._stopping:
+            raise Interrupted("Interrupted.")
+        if risk is Risk.LOSES_WORK:
+            lost = replace(step, replay=replace(facts, holds_unrepeatable_work=False))
+            self.steps[index] = _with_notice(lost, "What it made was lost when the steps were run again.")
+        elif risk and consent == "skip":
+            self.steps[index] = _not_run(step.code, "It was skipped when the steps were run again.")
+        elif facts.runs_again:
+            changed, started = facts.changed_files(), time.monotonic()
+            again = await self._run(ScriptEntry(step.code), index + 1)
+            if again.error and again.error.type == _INTERRUPT:
+                # One that now hangs counts as slow, so the next replay offers to skip it.
+                seconds = max(facts.seconds, time.monotonic() - started)
+                self.steps[index] = replace(step, replay=replace(facts, seconds=seconds))
+                raise Interrupted("Interrupted.")
+            told = f"{listing(changed)} changed after this step first ran, so its results may be different now."
+            self.steps[index] = _with_notice(again, told) if changed and not facts.touched_files else again
 
     async def _reset(self) -> str:
         try:
@@ -204,12 +283,8 @@ class Session:
             return await self._engine.ask(Reset(self._script))
 
 
-def _is_costly(step: Step) -> bool:
-    return (
-        step.replay.replayable
-        and not step.replay.touched_caller
-        and (step.replay.seconds > SLOW_SECONDS or step.replay.touched_files)
-    )
+def _with_notice(step: Step, notice: str) -> Step:
+    return replace(step, notices=(*step.notices, notice))
 
 
 def _not_run(code: str, why: str) -> Step:
@@ -217,9 +292,9 @@ def _not_run(code: str, why: str) -> Step:
 
 
 def _entry(step: Step) -> ScriptEntry:
-    tree = statements.parse(step.code)
+    tree = statements.parse(step.code) if step.tensor else None
     is_expression = bool(tree and tree.body and isinstance(tree.body[-1], ast.Expr))
     outcome: Literal["ran", "failed", "not run"] = (
         "not run" if not step.replay.replayable else "failed" if step.error else "ran"
     )
-    return ScriptEntry(step.code, outcome, is_expression and step.tensor is not None)
+    return ScriptEntry(step.code, outcome, is_expression)

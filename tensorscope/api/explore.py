@@ -1,9 +1,11 @@
 import sys
+from contextlib import ExitStack
 
 from tensorscope.api.show import print_picture
 from tensorscope.api.variables import gather
 from tensorscope.engine.router import Context
 from tensorscope.engine.server import Server
+from tensorscope.engine.tensor.run.capture import holding_back_output
 from tensorscope.engine.tensor.state.global_state import GlobalState
 from tensorscope.engine.tensor.workspace import Workspace
 from tensorscope.launch.explore_child import app_on_this_terminal, has_terminal
@@ -19,9 +21,7 @@ def explore(*tensors: object, **named: object) -> None:
     if not has_terminal():
         print_picture(variables, draw_each=bool(tensors or named))
         return
-    before = GlobalState()
-    try:
-        with app_on_this_terminal() as connection:
-            Server(connection, Context(workspace=Workspace(variables))).serve()
-    finally:
-        before.restore()
+    with ExitStack() as after_the_app, app_on_this_terminal() as connection:
+        after_the_app.callback(GlobalState().restore)
+        after_the_app.enter_context(holding_back_output())
+        Server(connection, Context(workspace=Workspace(variables))).serve()

@@ -18,9 +18,30 @@ from tensorscope.ui.panes import PANES
 
 
 def add_source_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", nargs="?", metavar="FILE", help="a Python script or a tensor file")
+    parser.add_argument(
+        "file", nargs="?", metavar="FILE", help="a Python script, a notebook, or a tensor file or folder"
+    )
+    parser.add_argument(
+        "arguments", nargs="*", metavar="ARG", help="for the script; put -- before any that start with -"
+    )
+    parser.set_defaults(parse=_parse_with_arguments)
     parser.add_argument("-c", dest="code", action="append", default=[], help="code to run; may be repeated")
     parser.add_argument("--dtype", metavar="NAME", help="read FILE as raw elements of this dtype")
+
+
+def _parse_with_arguments(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    """The script's arguments join the code, as the statement that sets them."""
+    end = argv.index("--") if "--" in argv else len(argv)
+    args, unknown = parser.parse_known_intermixed_args(argv[:end])
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}" + "; a script's own go after --" * bool(args.file))
+    words = [*([] if args.file is None else [args.file]), *args.arguments, *argv[end + 1 :]]
+    args.file = words[0] if words else None
+    if words[1:]:
+        from tensorscope.core.steps.script import giving
+
+        args.code = [giving(words[1:]), *args.code]
+    return args
 
 
 def add_look_options(parser: argparse.ArgumentParser) -> None:

@@ -1,6 +1,7 @@
 """Pick the command, and turn every failure into a line on stderr and an exit code."""
 
 import argparse
+import errno
 import os
 import sys
 from collections.abc import Sequence
@@ -30,7 +31,12 @@ class Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     try:
-        return _run(list(sys.argv[1:] if argv is None else argv))
+        try:
+            return _run(list(sys.argv[1:] if argv is None else argv))
+        finally:
+            # A traced script may have closed it.
+            if sys.stdout is not None and not getattr(sys.stdout, "closed", True):
+                sys.stdout.flush()
     except TensorscopeError as error:
         from tensorscope.render.text import printable
 
@@ -39,14 +45,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:
-        # Python flushes stdout again at exit, and would complain a second time.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _give_up_stdout()
         return 0
     except Exception as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            _give_up_stdout()
+            print(f"tensorscope: cannot write {error.filename or 'the output'}: {error.strerror}", file=sys.stderr)
+            return 1
         from tensorscope.core.bugs import log_bug
 
         print(log_bug(error, "running the command"), file=sys.stderr)
         return 1
+
+
+def _give_up_stdout() -> None:
+    """Python flushes it again at exit, and would complain a second time."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _run(argv: list[str]) -> int:
@@ -62,5 +76,5 @@ def _run(argv: list[str]) -> int:
         parser.add_argument("--version", action="version", version=f"tensorscope {__version__}")
         parser.epilog = "commands:\n" + "\n".join(f"  {word:<12}{summary}" for word, summary in COMMANDS.items())
     command.describe(parser)
-    parse = getattr(command, "parse", argparse.ArgumentParser.parse_args)
+    parse = parser.get_default("parse") or getattr(command, "parse", argparse.ArgumentParser.parse_args)
     return int(command.run(parse(parser, argv)))

@@ -6,6 +6,7 @@ example:
 
 import argparse
 import asyncio
+import os
 import re
 
 from tensorscope.cli import app
@@ -26,15 +27,14 @@ def describe(parser: argparse.ArgumentParser) -> None:
     )
 
 
-parse = argparse.ArgumentParser.parse_intermixed_args
-
-
 def run(args: argparse.Namespace) -> int:
     out = as_path(args.out)
     if out.suffix.lower() not in (".svg", ".txt"):
         raise InputError(f"{out}: the name must end in .svg or .txt")
-    check_output(out, [as_path(args.file)] if args.file else [])
     size, startup = _parse_size(args.size), app.startup_from(args)
+    # A setting may name a file, and a lesson's name may end in :STEP.
+    named = [startup.file or "", *(re.sub(r":\d+$", "", value) for value in startup.settings.values())]
+    check_output(out, [as_path(name) for name in named if os.path.isfile(as_path(name))])  # noqa: PTH113 - any text
     engine = EngineClient(EngineProcess())
     from tensorscope.launch.terminal import make_app
     from tensorscope.ui.capture import photograph

@@ -1,4 +1,11 @@
-"""The failures that reach a user as a sentence instead of a traceback."""
+"""The failures that reach a user as a sentence instead of a traceback, and the notices that are less than that."""
+
+
+def log_notice(sentence: str) -> None:
+    """For when there is no screen to show it on. Unless the program has set logging up, it goes to stderr."""
+    import logging
+
+    logging.getLogger("tensorscope").warning("%s", sentence if sentence.isprintable() else ascii(sentence))
 
 
 class TensorscopeError(Exception):

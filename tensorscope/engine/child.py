@@ -7,6 +7,7 @@ import socket
 import sys
 import threading
 import time
+import traceback
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,17 +22,30 @@ def main(descriptor: int, parent: int) -> None:
         # When memory runs out, the kernel should pick this process, which can be restarted.
         Path("/proc/self/oom_score_adj").write_text("1000")
 
+    try:
+        _serve(descriptor)
+    except BaseException:
+        # The app quotes the last line. Python's own way out can take long enough to look like a hang.
+        traceback.print_exc()
+        os._exit(1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _serve(descriptor: int) -> None:
     # Importing torch makes a million long-lived objects; collecting among them only costs time.
     gc.disable()
     from tensorscope.engine.router import Context
     from tensorscope.engine.server import Server
+    from tensorscope.engine.tensor.run.capture import spool_to_stderr
+    from tensorscope.engine.user_code import search_first
 
     gc.freeze()
     gc.enable()
     sys.argv = [""]
-    sys.path.insert(0, "")
-    Server(socket.socket(fileno=descriptor), Context(), disposable=True).serve()
-    os.killpg(0, signal.SIGKILL)
+    with suppress(FileNotFoundError):  # The working folder has been removed.
+        search_first(str(Path.cwd()))
+    spool_to_stderr()
+    Server(socket.socket(fileno=descriptor), Context(disposable=True)).serve()
 
 
 def _die_with(parent: int) -> None:

@@ -15,6 +15,10 @@ class Context:
 
     progress: OnProgress = lambda update: None
     workspace: Workspace = field(default_factory=Workspace)
+    is_cancelled: Callable[[], bool] = lambda: False
+    """Whether the app has stopped waiting for this reply."""
+    disposable: bool = False
+    """The app starts another process when this one raises EngineLost."""
 
 
 Handlers = dict[type, Callable[[Any, Context], object]]

@@ -9,37 +9,40 @@ from types import FrameType
 
 from tensorscope.core.bugs import log_bug
 from tensorscope.core.errors import EngineLost, Interrupted, TensorscopeError
+from tensorscope.engine import interrupts
 from tensorscope.engine.devices import lasting_fault
 from tensorscope.engine.router import Context, answer
 from tensorscope.protocol import wire
-from tensorscope.protocol.base import Progress, Request
+from tensorscope.protocol.base import Cancel, Notice, Progress, Request
 
 
 class Server:
-    def __init__(self, connection: socket.socket, context: Context, disposable: bool = False) -> None:
-        """A `disposable` process asks to be replaced once its GPU has failed for good."""
-        self._disposable = disposable
+    def __init__(self, connection: socket.socket, context: Context) -> None:
+        connection.setblocking(True)
         self._connection = connection
         self._context = context
         self._working = False
-        self._sending = False
-        self._interrupt_waits = False
-        context.progress = self._send_progress
+        context.progress, context.is_cancelled = self._send_progress, self._has_message
 
     def serve(self) -> None:
         """Return when the other side hangs up."""
-        with self._interruptible(), self._connection.makefile("rb") as stream, suppress(EOFError, ConnectionError):
+        with self._interruptible(), suppress(EOFError, ConnectionError):
             while True:
-                request = wire.receive(stream)
+                request = wire.receive(self._connection)
+                if isinstance(request, Cancel):
+                    continue
                 assert isinstance(request, Request)
+                for sentence in self._context.workspace.check_files():
+                    self._connection.sendall(wire.pack(Notice(sentence)))
                 reply = self._reply(request)
-                if self._disposable and (fault := lasting_fault()):
+                if self._context.disposable and (fault := lasting_fault()):
                     reply = wire.pack(EngineLost(f"The GPU failed ({fault}), so the engine starts again."))
                 self._connection.sendall(reply)
 
     def _reply(self, request: Request[object]) -> bytes:
         try:
             try:
+                interrupts.reset()
                 self._working = True
                 return wire.pack(answer(request, self._context))
             finally:
@@ -53,19 +56,21 @@ class Server:
 
     def _send_progress(self, update: object) -> None:
         # An interrupt in the middle of a message would leave half of it on the socket.
-        self._sending, self._interrupt_waits = True, False
-        try:
+        with interrupts.held():
             self._connection.sendall(wire.pack(Progress(update)))
-        finally:
-            self._sending = False
-        if self._interrupt_waits:
-            raise KeyboardInterrupt
+        interrupts.raise_if_waiting()
+
+    def _has_message(self) -> bool:
+        """While a request is being answered, the app sends nothing but Cancel."""
+        try:
+            self._connection.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return False
+        return True
 
     def _on_interrupt(self, number: int, frame: FrameType | None) -> None:
-        if self._sending:
-            self._interrupt_waits = True
-        elif self._working:
-            raise KeyboardInterrupt
+        if self._working:
+            interrupts.interrupt()
 
     @contextmanager
     def _interruptible(self) -> Iterator[None]:

@@ -7,7 +7,7 @@ from typing import Any, cast
 from tensorscope.core.errors import EngineKilled, EngineLost, TensorscopeError
 from tensorscope.launch.process import EngineProcess, Peer
 from tensorscope.protocol import wire
-from tensorscope.protocol.base import OnProgress, Progress, Reply, Request
+from tensorscope.protocol.base import Cancel, Notice, OnProgress, Progress, Reply, Request
 
 
 class EngineClient:
@@ -27,6 +27,8 @@ class EngineClient:
         self._running: asyncio.Future[Any] | None = None
         self._killed = False
         self.losses = 0
+        self.on_notice: Callable[[str], None] = lambda sentence: None
+        """For a sentence that cannot wait for the next step, which carries it too."""
 
     @property
     def busy(self) -> bool:
@@ -37,7 +39,13 @@ class EngineClient:
         # Shielded: a caller may stop waiting, but the reply must still be taken off the socket.
         self._running = running = asyncio.ensure_future(self._exchange(request, on_progress))
         running.add_done_callback(self._end_turn)
-        return cast(Reply, await asyncio.shield(running))
+        try:
+            return cast(Reply, await asyncio.shield(running))
+        except asyncio.CancelledError:
+            # A message, because a signal would also hit the user's child processes, or the request after this one.
+            if self._streams and not running.done():
+                self._streams[1].write(wire.pack(Cancel()))
+            raise
 
     def interrupt(self) -> None:
         if self._running and self._peer:
@@ -80,9 +88,11 @@ class EngineClient:
                     self._lose()
                 if isinstance(message, TensorscopeError):
                     raise message
-                if not isinstance(message, Progress):
+                if isinstance(message, Notice):
+                    self.on_notice(message.sentence)
+                elif not isinstance(message, Progress):
                     return message
-                if on_progress:
+                elif on_progress:
                     on_progress(message.update)
         except (asyncio.IncompleteReadError, ConnectionError):
             killed, self._killed = self._killed, False

@@ -8,8 +8,9 @@ from tensorscope.core.steps.script import ScriptEntry
 from tensorscope.learn.model import Place
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.learn import Evaluate, Expression, Prepare, Value
+from tensorscope.protocol.replay import Risk
 from tensorscope.protocol.tensor import Inspect, Step, TensorRef
-from tensorscope.session import AskConsent, Session, StepSource, without_asking
+from tensorscope.session import AskConsent, Session, StepSource, risky_steps, without_asking
 
 
 class LessonWorkspace:
@@ -17,7 +18,6 @@ class LessonWorkspace:
         self._session = session
         self._engine = engine
         self._folder: str | None = None
-        self._theirs: list[Step] = []
         self._their_consent: AskConsent = without_asking
         self._built: list[Step] = []
 
@@ -36,6 +36,15 @@ class LessonWorkspace:
         steps = self._session.steps
         return self._session.is_current and steps == self._built and all(step.replay.replayable for step in steps)
 
+    async def may_borrow(self) -> bool:
+        """The user's steps are run again after the lesson, so ask now if that would lose something."""
+        if self._folder is not None:
+            return True
+        await self._session.work()
+        risks = (Risk.LOSES_WORK, Risk.READS_CHANGED_FILE)
+        losing = [pair for pair in risky_steps(self._session.steps) if pair[1].replay.risk() in risks]
+        return not losing or await self._session.ask_consent(losing) != "cancel"
+
     async def set(self, place: Place, afresh: bool = False) -> None:
         """Make the workspace what it is at `place`. Going forward runs only what is new."""
         session = self._session
@@ -43,7 +52,7 @@ class LessonWorkspace:
             await session.work()
         if self._folder is None:
             self._folder = tempfile.mkdtemp(prefix="tensorscope-lesson-")
-            self._theirs, self._their_consent = list(session.steps), session.ask_consent
+            session.put_aside, self._their_consent = list(session.steps), session.ask_consent
             session.ask_consent = without_asking
         preparation = Prepare(self._folder, str(place.lesson.path.absolute()))
         wanted, done = place.statements(self.has_gpu), [step.code for step in self._built]
@@ -74,8 +83,9 @@ class LessonWorkspace:
         if self._folder is not None:
             self._session.preparation, self._session.ask_consent = None, self._their_consent
             try:
-                await self._session.start_over(StepSource(), self._theirs)
+                await self._session.start_over(StepSource(), self._session.put_aside or ())
             finally:
+                self._session.put_aside = None
                 self.clean_up()
 
     def clean_up(self) -> None:

@@ -19,6 +19,17 @@ class Progress:
     update: object
 
 
+@dataclass(frozen=True)
+class Notice:
+    """A sentence for the user that belongs to no request. It is sent before some reply."""
+
+    sentence: str
+
+
+class Cancel:
+    """Sent after a request whose reply is no longer wanted. The engine may then end it early, and still replies."""
+
+
 class Engine(Protocol):
     """Answers one request at a time, in the order asked."""
 
@@ -29,7 +40,7 @@ class Engine(Protocol):
     def busy(self) -> bool: ...
 
     async def ask(self, request: Request[Reply], on_progress: OnProgress | None = None) -> Reply:
-        """Raises a TensorscopeError on failure. A request cancelled before its turn is never sent."""
+        """Raises a TensorscopeError on failure. A cancelled request is never sent, or is asked to end early."""
 
     def interrupt(self) -> None:
         """Make the running request end soon, with Interrupted."""

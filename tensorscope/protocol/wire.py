@@ -1,8 +1,8 @@
 """Messages on the private socket between the app and its own engine: a length, then a pickle."""
 
 import pickle
+import socket
 import struct
-from typing import BinaryIO
 
 HEADER = struct.Struct("!Q")
 
@@ -16,9 +16,16 @@ def unpack(body: bytes) -> object:
     return pickle.loads(body)
 
 
-def receive(stream: BinaryIO) -> object:
-    """Raises EOFError when the other side has gone."""
-    header = stream.read(HEADER.size)
-    if len(header) < HEADER.size:
-        raise EOFError
-    return unpack(stream.read(HEADER.unpack(header)[0]))
+def receive(connection: socket.socket) -> object:
+    """Reads no further than the message's end. Raises EOFError when the other side has gone."""
+    (length,) = HEADER.unpack(_exactly(connection, HEADER.size))
+    return unpack(_exactly(connection, length))
+
+
+def _exactly(connection: socket.socket, length: int) -> bytes:
+    data = b""
+    while len(data) < length:
+        if not (more := connection.recv(length - len(data), socket.MSG_WAITALL)):
+            raise EOFError
+        data += more
+    return data

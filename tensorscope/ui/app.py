@@ -17,6 +17,8 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from tensorscope.core.errors import TensorscopeError
+from tensorscope.core.steps.journal import Journal
+from tensorscope.core.text.units import listing
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
 from tensorscope.render.text import printable
@@ -32,6 +34,7 @@ from tensorscope.ui.textual_patches.partial_repaint import PartialRepaintApp
 from tensorscope.ui.theme import app_theme, named_colours
 from tensorscope.ui.widgets.chrome import SMALLEST_WINDOW, KeyHints, Tabs, TooSmall
 
+_NOTICE_SECONDS = 10
 _PANES_WITH_F_KEYS = 6  # F8 and F9 are taken.
 
 
@@ -55,11 +58,12 @@ class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
         Binding("q", "quit", show=False),
     ]
 
-    def __init__(self, startup: Startup, engine: Engine, jobs: Engine) -> None:
+    def __init__(self, startup: Startup, engine: Engine, jobs: Engine, journal: Journal | None = None) -> None:
         super().__init__()
-        self.shared = Shared(startup, engine, jobs, Session(engine))
+        self.shared = Shared(startup, engine, jobs, Session(engine), journal)
         self.failure: TensorscopeError | None = None
         """Why the app could not open as asked; the command line reports it."""
+        self.shared.session.tell = partial(self.notify, severity="warning", timeout=_NOTICE_SECONDS)
         self.animation_level = "none"
         self.ansi_theme_dark, self.ansi_theme_light = named_colours(dark=True), named_colours(dark=False)
         for dark in (True, False):
@@ -156,6 +160,20 @@ class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
             for action in actions:
                 title = action.meaning[0].upper() + action.meaning[1:]
                 yield SystemCommand(title, f"{place}: {action.key}", partial(self._perform, action))
+        for pane in self._panes.values():
+            yield from pane.commands()
+
+    async def action_quit(self) -> None:
+        """Typed steps need no warning, since the journal has them. A second ctrl+q does not ask again."""
+        unsaved = list(dict.fromkeys(filter(None, (pane.unsaved_work() for pane in self._panes.values()))))
+        if not unsaved or any(screen.id == "quit" for screen in self.screen_stack):
+            self.exit()
+            return
+        from tensorscope.ui.widgets.dialogs import Choose
+
+        question = Choose("Quit?", f"You have not saved {listing(unsaved)}.", {"y": "quit anyway"})
+        question.id = "quit"
+        self.push_screen(question, lambda answer: self.exit() if answer else None)
 
     async def action_pane(self, name: str) -> None:
         if len(self.screen_stack) == 1:
@@ -179,7 +197,8 @@ class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
     async def action_interrupt(self) -> None:
         """A pane may define `action_cancel`, for what it has running or half typed."""
         running = [engine for engine in (self.shared.engine, self.shared.jobs) if engine.busy]
-        if not await self.run_action("cancel", self.pane) and not running:
+        self.shared.session.stop_replay()
+        if not await self.run_action("cancel", self.pane) and not (running or self.shared.session.replaying):
             self.notify("Nothing is running. ctrl+q quits.", timeout=2)
         for engine in running:
             engine.interrupt()

@@ -3,6 +3,7 @@
 import asyncio
 import io
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from textual.pilot import Pilot
 from tensorscope.ui.app import TensorscopeApp
 
 _KEY_NAMES = {key.value for key in Keys} | {"space"}
+_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 # Rich's own template fetches a web font, which GitHub blocks.
 _SVG = """\
 <svg viewBox="0 0 {width} {height}" xmlns="http://www.w3.org/2000/svg">
@@ -85,6 +87,7 @@ def screen_text(app: TensorscopeApp) -> str:
 
 def screen_svg(app: TensorscopeApp) -> str:
     svg = _recording(app).export_svg(title=app.title, theme=app.ansi_theme, code_format=_SVG, unique_id="ts")
+    svg = _NOT_IN_XML.sub("\ufffd", svg)
     # Stretching the glyphs, not the gaps, keeps frames joined in whichever font the viewer has.
     return svg.replace(" textLength=", ' lengthAdjust="spacingAndGlyphs" textLength=')
 

@@ -1,14 +1,16 @@
 """What every pane is given, and what the app expects of it."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import ClassVar
 
+from textual.app import SystemCommand
 from textual.message import Message
 from textual.widget import Widget
 
 from tensorscope.core.errors import InputError, Interrupted, TensorscopeError
+from tensorscope.core.steps.journal import Journal
 from tensorscope.core.text.names import advice
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
@@ -26,6 +28,8 @@ class Shared:
     """A second process for benchmarks and training, so that killing one costs no variables."""
     session: Session
     """The steps that made those variables."""
+    journal: Journal | None = None
+    """None without a terminal, so that screenshots and checks neither keep steps nor offer any."""
     current_tensor: str | None = None
     """The name of the tensor that the Tensor pane shows; `_` for a result without one."""
     on_close: ExitStack = field(default_factory=ExitStack)
@@ -75,6 +79,10 @@ class Pane(Widget):
     def current_settings(self) -> Mapping[str, str]:
         """What `configure` needs to put the fields back as they are now, without starting any work."""
         return {}
+
+    def commands(self) -> Iterable[SystemCommand]:
+        """Entries for the palette that have no key. They are offered whichever pane is in front."""
+        return ()
 
     def unsaved_work(self) -> str:
         """What quitting now would lose, as a phrase such as "2 Bench runs". Empty when there is nothing."""

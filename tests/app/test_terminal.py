@@ -103,16 +103,17 @@ def test_explore_from_a_script_and_from_pdb(tmp_path, stop):
         assert b"back 115.0 True" in app.output
 
 
-@pytest.mark.parametrize("hang_up", [False, True])
-def test_unsaved_steps_outlive_the_app(tmp_path, hang_up):
+@pytest.mark.parametrize("killed", [False, True])
+def test_unsaved_steps_outlive_the_app(tmp_path, killed):
     with Terminal(APP, XDG_STATE_HOME=str(tmp_path)) as app:
         app.expect("y reads")
         app.send("kept = y[1:]\r")
         app.expect("kept reads")
-        app.child.kill(signal.SIGHUP) if hang_up else app.send(CTRL_Q)
+        app.child.kill(signal.SIGKILL) if killed else app.send(CTRL_Q)
         app.wait()
-        assert hang_up or b"last-steps.py" in app.output
-    assert (tmp_path / "tensorscope/last-steps.py").read_text().endswith("kept = y[1:]\n")
+    (journal,) = tmp_path.glob("tensorscope/steps/*.py")
+    assert killed or journal.name.encode() in app.output
+    assert journal.read_text().endswith("kept = y[1:]\n")
 
 
 def test_explore_follows_a_resize_after_readline_has_exported_the_size():

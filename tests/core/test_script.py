@@ -57,10 +57,6 @@ def test_the_prompt_knows_when_a_block_is_open(code, unfinished):
     assert statements.is_unfinished(code) == unfinished
 
 
-def test_a_console_transcript_pastes_as_its_code():
-    assert statements.tidy_paste(">>> for i in x:\r\n...     f(i)\r\n3\r\n>>> y") == "for i in x:\n    f(i)\ny"
-
-
 @pytest.mark.parametrize("text", [script.dump(ENTRIES), FORMAT_1.read_text(encoding="utf-8")], ids=["now", "format 1"])
 def test_saved_steps_reopen_whole(text):
     loaded = script.load(text, "steps.py")

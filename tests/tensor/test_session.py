@@ -91,9 +91,11 @@ async def test_the_variables_outlive_crashes_and_interrupts(tmp_path):
 @synchronous
 async def test_an_engine_whose_gpu_has_failed_is_replaced():
     failing = """if True:
-    def synchronize():
+    def synchronize(device=None):
         raise RuntimeError("CUDA error: device-side assert triggered\\nmore")
     torch.cuda.is_initialized, torch.cuda.synchronize = lambda: True, synchronize
+    torch.cuda.device_count, torch.cuda.get_rng_state_all = lambda: 1, list
+    torch._C._cuda_hasPrimaryContext = lambda device: True
 """
     with closing(EngineClient()) as engine:
         session = Session(engine)

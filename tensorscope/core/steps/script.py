@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from tensorscope.core.errors import InputError
@@ -20,6 +21,7 @@ import torch.nn.functional as F
 from einops import einsum, rearrange, reduce, repeat
 from torch import nn
 """
+_MOST_REMEMBERED = 10_000
 _TITLE = "# tensorscope steps, format "
 _START = "# --- steps ---\n"
 _HEADER = f"""\
@@ -35,10 +37,12 @@ torch.manual_seed({SEED})
 _FUTURE = "from __future__ import annotations"
 _FUTURE_FOR_AXES = f"{_FUTURE}  # so that axis names need no jaxtyping\n"
 _OPENER = '__import__("tensorscope").load'
+_ARGUMENTS = '__import__("sys").argv[1:] = '
 _TRY = "try:  # this step may fail\n"
 _EXCEPT = '\nexcept Exception as _error:\n    print(f"{type(_error).__name__}: {_error}")'
 _NOT_RUN = "_not_run = "
 _KEEP = "_ = (  # kept for a later step\n"
+_COMMENT = re.compile("#.*")
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,22 @@ class ScriptEntry:
 
 def opening(path: str, raw_dtype: str | None) -> str:
     """The statement that opens a tensor file, so that it replays and saves like any other."""
-    return f"globals().update({_OPENER}({path!r}{f', {raw_dtype!r}' if raw_dtype else ''}))"
+    return f"globals().update({_OPENER}({path!r}{f', {raw_dtype!r}' if raw_dtype else ''}, as_variables=True))"
+
+
+def giving(arguments: Sequence[str]) -> str:
+    """The statement that gives a script its arguments, so that it too replays and saves."""
+    return _ARGUMENTS + repr(list(arguments))
+
+
+def gives_arguments(code: str) -> bool:
+    return code.startswith(_ARGUMENTS)
+
+
+def loses_comments(old_text: str, new_text: str) -> bool:
+    """Whether saving over a script would drop something that no step holds. It may, if we did not write that script."""
+    kept = {*_COMMENT.findall(new_text + _FUTURE_FOR_AXES + _TRY + _KEEP)}
+    return not old_text.startswith(_TITLE) or not kept.issuperset(_COMMENT.findall(old_text))
 
 
 def opened_path(code: str) -> str | None:
@@ -65,7 +84,7 @@ def dump(entries: Sequence[ScriptEntry]) -> str:
     uses_last_result = any(re.search(r"\b_\b", entry.code) for entry in entries)
     title, _, imports = _HEADER.partition("\n")
     is_typed = any(entry.code == _FUTURE for entry in entries)
-    needs_future = is_typed or any(map(names_axes, _annotations_in(entries)))
+    needs_future = is_typed or any(_names_axes(entry.code) for entry in entries)
     header = f"{title}\n{_FUTURE_FOR_AXES if needs_future else ''}{imports}"
     return header + "".join(_written(entry, uses_last_result) + "\n" for entry in entries)
 
@@ -75,6 +94,13 @@ def _annotations_in(entries: Sequence[ScriptEntry]) -> list[ast.expr]:
     return [getattr(node, field) for tree in trees for node, field in annotation_fields(tree)]
 
 
+# The steps are written again each time that one is typed, and parsing a long script's would take a while.
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _names_axes(code: str) -> bool:
+    return any(map(names_axes, _annotations_in([ScriptEntry(code)])))
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
 def _written(entry: ScriptEntry, uses_last_result: bool) -> str:
     tree = statements.parse(entry.code)
     if entry.outcome == "not run" or not tree or entry.code.startswith("from __future__"):

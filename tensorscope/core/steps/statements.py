@@ -55,14 +55,6 @@ def with_clause_aligned(code: str) -> str:
     return code
 
 
-def tidy_paste(text: str) -> str:
-    """Code as copied from an editor or from a console, without its margin or prompts."""
-    text = textwrap.dedent(text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")).strip("\n")
-    if text.startswith(">>> "):
-        return "\n".join(line[4:] for line in text.split("\n") if line[:4].rstrip() in (">>>", "..."))
-    return text
-
-
 def split(code: str) -> list[str]:
     code = code if parse(code) else textwrap.dedent(code)
     if tree := parse(code):

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorscope.core.errors import InputError
-from tensorscope.core.filekinds import holds_tensors
+from tensorscope.core.filekinds import TextKind, holds_tensors, text_kind_of
 
 LARGEST_TEXT_FILE = 16_000_000
 
@@ -42,9 +42,9 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 or UTF-16 text ({error}); save it as UTF-8") from None
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, largest: int = LARGEST_TEXT_FILE) -> Any:
     try:
-        return json.loads(_read_bytes(path))
+        return json.loads(_read_bytes(path, largest))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from None
     except UnicodeError as error:
@@ -55,14 +55,15 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path}: a number in the JSON has too many digits") from None
 
 
-def _read_bytes(path: Path) -> bytes:
+def _read_bytes(path: Path, largest: int = LARGEST_TEXT_FILE) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(LARGEST_TEXT_FILE + 1)
+            is_too_large = os.fstat(file.fileno()).st_size > largest
+            data = b"" if is_too_large else file.read(largest + 1)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    if len(data) > LARGEST_TEXT_FILE:
-        raise InputError(f"{path} is over {LARGEST_TEXT_FILE // 10**6} MB, the limit for a text file")
+    if is_too_large or len(data) > largest:
+        raise InputError(f"{path} is over {largest // 10**6} MB, the limit for a text file of its kind")
     return data
 
 
@@ -93,6 +94,8 @@ def _objection_to_writing(path: Path, inputs: Iterable[Path]) -> str:
         # Root may write to anything, so the mode is asked too.
         if not (os.access(path, os.W_OK) and path.stat().st_mode & (stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH)):
             return "it is read-only"
+        if text_kind_of(path) is TextKind.NOTEBOOK:
+            return "that would replace a notebook; choose another name"
         if holds_tensors(path.resolve()):
             return "that would replace a tensor file or other binary data; choose another name"
     folder = Path(os.path.realpath(path)).parent
@@ -102,24 +105,30 @@ def _objection_to_writing(path: Path, inputs: Iterable[Path]) -> str:
 
 
 def write_text(path: Path, text: str, inputs: Iterable[Path] = ()) -> None:
-    """Replace the file in one step, so that a crash leaves the old one untouched. Refuses what `check_output` does."""
+    """Write a file that the user has asked for, whole or not at all. Refuses what `check_output` does."""
     check_output(path, inputs)
     try:
         if path.exists() and not path.is_file():
             # A pipe or /dev/stdout must be written to, not replaced.
             path.write_text(text, encoding="utf-8")
-            return
-        target = Path(os.path.realpath(path))
-        draft = target.with_name(f".{target.name}.{os.getpid()}.tmp")
-        try:
-            with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        else:
+            replace_text(path, text, durable=True)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def replace_text(path: Path, text: str, durable: bool) -> None:
+    """In one step, so that a crash leaves the old file untouched. A `durable` one also outlasts a power cut."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".{target.name[:50]}.{os.getpid()}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8", errors="backslashreplace", newline="\n") as file:
+            file.write(text)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        if target.exists():
+            draft.chmod(target.stat().st_mode)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,12 +1,12 @@
 """Tell a running step which files it has opened, and notice when another program changes one of them."""
 
-import logging
 import os
 import weakref
 from collections.abc import Callable, Collection, Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from tensorscope.core.errors import log_notice
 from tensorscope.core.filestamps import FileChange, FileStamp
 from tensorscope.core.text.units import listing
 from tensorscope.engine.files.mapping import FileMap, live_maps
@@ -26,17 +26,21 @@ class Openings:
 current_openings: ContextVar[Openings | None] = ContextVar("current_openings", default=None)
 
 
+def tell(sentence: str) -> None:
+    """As a notice on the running step, if there is one."""
+    if step := current_openings.get():
+        step.notices.append(sentence)
+    else:
+        log_notice(sentence)
+
+
 def report(name: str, opening: Opening) -> None:
-    """To the running step. Without one, what was left out is logged, which by default prints it to stderr."""
-    sentences = [f"{name}: left out {listing(names)}: {why}." for why, names in opening.left_out.items()]
-    if (step := current_openings.get()) is None:
-        for sentence in sentences:
-            logging.getLogger("tensorscope").warning("%s", sentence if sentence.isprintable() else ascii(sentence))
-        return
-    if opening.other_values:
-        sentences.append(f"{name}: only its tensors were opened, not {listing(opening.other_values)}.")
-    step.notices += sentences
-    step.files |= {stamp: None if mapped is None else weakref.ref(mapped) for stamp, mapped in opening.files.items()}
+    for why, names in opening.left_out.items():
+        tell(f"{name}: left out {listing(names)}: {why}.")
+    if step := current_openings.get():
+        step.files |= {stamp: None if each is None else weakref.ref(each) for stamp, each in opening.files.items()}
+        if opening.other_values:
+            tell(f"{name}: only its tensors were opened, not {listing(opening.other_values)}.")
 
 
 class OpenFiles:

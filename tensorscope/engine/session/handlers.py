@@ -1,5 +1,6 @@
 import torch
 
+from tensorscope.core.errors import EngineLost
 from tensorscope.engine.router import Context, Handlers
 from tensorscope.engine.tensor.inspect import listing
 from tensorscope.protocol import session as asks
@@ -7,6 +8,8 @@ from tensorscope.protocol.tensor import Step
 
 
 def _reset(request: asks.Reset, context: Context) -> str:
+    if context.disposable and context.workspace.needs_new_process:
+        raise EngineLost("The engine has to start afresh.")
     context.workspace.reset(request.script)
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     return accelerator.type if accelerator else "cpu"
@@ -21,6 +24,6 @@ HANDLERS: Handlers = {
     asks.Reset: _reset,
     asks.RunStep: _run,
     asks.TakeBack: lambda request, context: context.workspace.take_back(request.number),
-    asks.Preview: lambda request, context: context.workspace.preview(request.code),
+    asks.Preview: lambda request, context: context.workspace.preview(request.code, context.is_cancelled),
     asks.AllowWrites: lambda request, context: context.workspace.allow_writes(request.allowed),
 }

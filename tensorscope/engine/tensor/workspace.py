@@ -3,6 +3,7 @@
 import ast
 import random
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,25 +16,29 @@ import torch
 from tensorscope.core.kinds import Effect
 from tensorscope.core.steps.script import PRELUDE, SEED
 from tensorscope.core.steps.statements import UNPARSABLE
+from tensorscope.core.text.units import listing
+from tensorscope.engine import interrupts
 from tensorscope.engine.arrays import Array
+from tensorscope.engine.files.watch import OpenFiles
 from tensorscope.engine.observe.torch_private import nodes_made
 from tensorscope.engine.tensor.inspect.completion import spelling_advice
 from tensorscope.engine.tensor.preview.evaluator import Evaluator, NotPure, TooLarge, is_pure, looks_pure
 from tensorscope.engine.tensor.preview.limits import SmallAndReadOnly
 from tensorscope.engine.tensor.run import numpy_steps
 from tensorscope.engine.tensor.run.changes import Before, Changes
+from tensorscope.engine.tensor.run.side_effects import SideEffects
 from tensorscope.engine.tensor.run.statement import Statement, syntax_error
 from tensorscope.engine.tensor.run.statement_run import PREVIEW_FILE, StatementRun, StepRecord, leading_tensor
 from tensorscope.engine.tensor.run.summary import summarize_step
 from tensorscope.engine.tensor.run.write_guard import CallersTensors, read_only_arrays
+from tensorscope.engine.tensor.state.code_facts import CodeFacts
 from tensorscope.engine.tensor.state.global_state import GlobalState
 from tensorscope.engine.tensor.state.snapshot import examine
-from tensorscope.engine.tensor.state.storage import BEFORE_ANY_STEP, SMALL, StepStorages
+from tensorscope.engine.tensor.state.storage import BEFORE_ANY_STEP, StepStorages
 from tensorscope.engine.tensor.state.variables import Variable, Variables
+from tensorscope.engine.user_code import STEP_FILE, search_first
 from tensorscope.protocol.replay import ReplayFacts
 from tensorscope.protocol.tensor import LAST_RESULT, Step
-
-_UNBOUND = object()
 
 
 class Workspace:
@@ -45,6 +50,7 @@ class Workspace:
         self._writes_allowed = False
         self._start = GlobalState()
         self._first_own_node = nodes_made()
+        self._has_traces = False
         self._clear()
 
     def _clear(self) -> None:
@@ -62,7 +68,14 @@ class Workspace:
         self.previewed: StepRecord | None = None
         self._preview_value: object = None
         """Keeps the preview's memory alive, since records hold theirs weakly."""
-        self._ways_back: dict[int, Callable[[], None]] = {}
+        self._ways_back: dict[int, Callable[[], bool]] = {}
+        self._files = OpenFiles(with_earlier_maps=self._live is not None)
+        self._untold: list[str] = []
+
+    @property
+    def needs_new_process(self) -> bool:
+        """Whether a step may have changed something that `reset` cannot put back, such as an imported module."""
+        return self._has_traces
 
     def reset(self, script: str | None = None) -> None:
         self._start.restore()
@@ -73,8 +86,8 @@ class Workspace:
         self._clear()
         if script:
             self.names["__file__"] = script
-            if (folder := str(Path(script).resolve().parent)) not in sys.path:
-                sys.path.insert(0, folder)
+            sys.argv = [script]
+            search_first(str(Path(script).resolve().parent))
 
     def tensors(self) -> dict[str, Array]:
         """Every tensor and array by its dotted name."""
@@ -91,6 +104,12 @@ class Workspace:
                 self.names[name] = new
         self.variables.refresh(lambda value: examine(value, self.storages, BEFORE_ANY_STEP))
 
+    def check_files(self) -> list[str]:
+        """Call this before reading any tensor. Its sentences on changed files are also kept for the next step."""
+        news = self._files.news()
+        self._untold += news
+        return news
+
     def run(self, code: str, number: int) -> Step:
         self.previewed = self._preview_value = None
         if self.latest in self.changes:
@@ -99,24 +118,29 @@ class Workspace:
         for kept in (self.records, self.changes, self._ways_back):
             kept.pop(number, None)
         try:
-            statement = Statement(code, f"<step {number}>")
+            statement = Statement(code, f"{STEP_FILE} {number}>")
         except UNPARSABLE as error:
-            self._ways_back[number] = lambda: None
+            self._ways_back[number] = lambda: True
             return Step(
                 code,
                 Effect.ERROR,
                 error=replace(syntax_error(error, code), explanation=spelling_advice(code, self.variables)),
             )
-        self.records[number] = record = self._run(statement, number)
+        self.check_files()
+        # An interrupt while taking stock would leave the variables in doubt, and so cost a replay.
+        with interrupts.held():
+            self.records[number] = record = self._run(statement, number)
         return record.step
 
     def take_back(self, number: int) -> bool:
-        if way_back := self._ways_back.pop(number, None):
-            way_back()
-            self.latest = number - 1
-        return way_back is not None
+        """Undo the last step if it only bound names. False when it takes a replay."""
+        way_back = self._ways_back.pop(number, None)
+        if way_back is None or not way_back():
+            return False
+        self.latest = number - 1
+        return True
 
-    def preview(self, code: str) -> Step | None:
+    def preview(self, code: str, is_cancelled: Callable[[], bool] = lambda: False) -> Step | None:
         try:
             statement = Statement(code, PREVIEW_FILE)
         except UNPARSABLE:
@@ -124,7 +148,7 @@ class Workspace:
         if not looks_pure(statement):
             return None
         number, random_state = self.latest + 1, torch.get_rng_state()
-        guard = SmallAndReadOnly(self.storages, number)
+        guard = SmallAndReadOnly(self.storages, number, is_cancelled)
         run = StatementRun(statement, number, self.names, self.variables, self.storages, guard)
         try:
             run.execute(lambda: Evaluator(self.names).evaluate(statement.value), passes=(NotPure,))
@@ -150,21 +174,18 @@ class Workspace:
             else [CallersTensors(self.storages, self.variables, self._writes_allowed, self._first_own_node)]
         )
         run = StatementRun(statement, number, self.names, self.variables, self.storages, *guards)
-        recorder = run.recorder
-        # A pure statement touches only its own names, which keeps a step cheap among thousands of variables.
+        recorder, code = run.recorder, statement.code_facts()
+        # Only what the statement can reach is looked at, which keeps a step cheap among thousands of variables.
         pure = is_pure(statement, self.names)
-        roots = [*statement.binds, *[LAST_RESULT] * isinstance(statement.node, ast.Expr)]
-        way_back = self._way_back([*statement.mentions, *roots], roots) if pure else None
-        before = Before(run.given, compared=[]) if pure else Before(self.variables, [run.given, self.variables])
+        effects = SideEffects(CodeFacts(stores=code.stores) if pure else code, self.names, self._live or {})
+        before = self._before(run.given, effects, pure)
+        indexed = {root: self.variables.under([root]) for root in (*statement.mentions, *effects.may_bind)}
+        labelled, threads = self.storages.labelled, threading.active_count()
 
-        with self._as_main():
-            run.execute(lambda: statement.execute(self.names))
-        if leading_tensor(run.value) is not None:
-            self.names[LAST_RESULT] = run.value
-        elif isinstance(statement.node, ast.Delete):
-            self._drop_last_result_if_among(run.given)
-        self.variables.refresh(lambda value: recorder.recall(value, number), roots if pure else None)
-
+        self._execute(run)
+        effects.compare()
+        moved = effects.may_have_moved_tensors or recorder.changed_tensors or recorder.writes
+        self.variables.refresh(lambda value: recorder.recall(value, number), None if moved else effects.rebound)
         arrays = [recorder.recall(part) for _, part in numpy_steps.arrays_written(statement, self.names)]
         self.changes[number] = changes = before.compare(
             self.variables, [*recorder.writes.values(), *arrays], recorder.changed_tensors
@@ -172,37 +193,65 @@ class Workspace:
         for storage in changes.masks:
             storage.last_written = number
         record = summarize_step(run, changes, self.names, self.variables)
-        if way_back and not (recorder.used_random or changes.variables):
-            self._ways_back[number] = way_back
-        lent_changed = any(old.base and old.base.created_in_step == BEFORE_ANY_STEP for old in changes.variables)
-        replay = ReplayFacts(
-            run.seconds,
-            touched_files=run.effects.touched_files or statement.saves_files,
-            touched_caller=any(guard.touched or lent_changed for guard in guards),
-            replayable=not run.cut_short,
-        )
-        record.step = replace(record.step, replay=replay)
-        return record
 
-    def _way_back(self, seen: list[str], bound: list[str]) -> Callable[[], None] | None:
-        """Undoing a pure statement only has to put names back, unless that would keep much memory alive."""
-        for variable in self.variables.under(bound):
-            storage = variable.snapshot.storage
-            if storage is None or storage.nbytes > SMALL or storage.device != "cpu":
-                return None
-        values = {root: self.names.get(root, _UNBOUND) for root in bound}
-        indexed = {root: self.variables.under([root]) for root in seen}
-        labelled = self.storages.labelled
-
-        def way_back() -> None:
-            self.names.update(values)
-            for root in [root for root, value in values.items() if value is _UNBOUND]:
-                del self.names[root]
+        def way_back() -> bool:
+            if not effects.put_back():
+                return False
             for root, variables in indexed.items():
                 self.variables.put(root, variables)
             self.storages.labelled = labelled
+            return True
 
-        return way_back
+        wrote = recorder.changed_tensors or recorder.writes or changes.variables or changes.masks
+        if only_rebound := effects.only_rebound and not wrote:
+            self._ways_back[number] = way_back
+        self._has_traces |= threading.active_count() > threads or (effects.leaves_traces and not statement.is_ours)
+        theirs = effects.callers_variables(self._live) if self._live is not None else []
+        lent_changed = any(old.base and old.base.created_in_step == BEFORE_ANY_STEP for old in changes.variables)
+        touched_caller = any(each.touched or lent_changed or theirs or effects.sets_switch for each in guards)
+        made_own_things = effects.rebound or (not touched_caller and (effects.changed_global_state or not only_rebound))
+        replay = ReplayFacts(
+            run.seconds,
+            touched_files=run.effects.touched_files,
+            written_files=tuple(run.effects.written),
+            read_files=tuple(run.effects.read.values()),
+            touched_caller=touched_caller,
+            replayable=not run.cut_short,
+            holds_unrepeatable_work=bool(made_own_things and (run.cut_short or touched_caller)),
+        )
+        notices = self._file_notices(run)
+        if theirs:
+            notices.append(f"This changed {listing(theirs)} in your program, and that cannot be undone.")
+        record.step = replace(record.step, replay=replay, notices=tuple(notices))
+        return record
+
+    def _before(self, given: list[Variable], effects: SideEffects, pure: bool) -> Before:
+        arrays = effects.take_arrays()
+        if pure:
+            return Before(given, compared=[])
+        if not effects.is_known:
+            return Before(self.variables, [given, self.variables])
+        bases = dict.fromkeys(self.storages.of(array, BEFORE_ANY_STEP).base for array in arrays)
+        nearby = [variable for base in bases for variable in self.variables.groups.get(base, ())]
+        return Before(nearby, [given, nearby])
+
+    def _execute(self, run: StatementRun) -> None:
+        def action() -> object:
+            interrupts.raise_if_waiting()
+            return run.statement.execute(self.names)
+
+        with self._as_main(), interrupts.held(False):
+            run.execute(action)
+        if leading_tensor(run.value) is not None:
+            self.names[LAST_RESULT] = run.value
+        elif isinstance(run.statement.node, ast.Delete):
+            self._drop_last_result_if_among(run.given)
+
+    def _file_notices(self, run: StatementRun) -> list[str]:
+        self._files.add(run.effects.openings)
+        news, self._untold = [*self._untold, *self._files.news(run.effects.written)], []
+        used = (storage.address for variable in run.given if (storage := variable.snapshot.storage))
+        return list(dict.fromkeys([*run.effects.openings.notices, *news, *self._files.damage_at(used)]))
 
     def _drop_last_result_if_among(self, deleted: list[Variable]) -> None:
         """Else `del x` would free nothing once x has been shown."""

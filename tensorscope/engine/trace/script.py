@@ -4,18 +4,22 @@ This module must not import torch: scripts set variables such as OMP_NUM_THREADS
 """
 
 import builtins
+import linecache
 import runpy
 import sys
+import textwrap
 import threading
 import zipfile
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from pathlib import Path
 from types import ModuleType, TracebackType
 from typing import TYPE_CHECKING, Any
 
-from tensorscope.core.errors import InputError
+from tensorscope.core.errors import InputError, log_notice
+from tensorscope.core.filekinds import TextKind, kind_of, text_kind_of
+from tensorscope.core.steps.notebook import read_notebook
 from tensorscope.protocol.trace import Findings
 
 if TYPE_CHECKING:
@@ -42,6 +46,7 @@ def trace_script(
     """
     if target in _LAUNCHERS and not Path(target).exists():
         raise InputError(f"{target} runs the script in another process; {_LAUNCHERS[target]}")
+    own_path = list(sys.path)
     main = _prepare_module(target) if as_module else _prepare_script(target)
     sys.argv = [target, *arguments]
     tracers: list[Tracer] = []
@@ -50,7 +55,8 @@ def trace_script(
 
         def record() -> None:
             if threading.current_thread() is threading.main_thread():
-                tracers.append(make_tracer())
+                with _own_import_path(own_path):
+                    tracers.append(make_tracer())
                 stack.enter_context(tracers[0].observer)
 
         _after_import("torch", record)
@@ -60,7 +66,19 @@ def trace_script(
             failure = error
     if isinstance(failure, ImportError) and failure.__traceback__ and _raised_by_runpy(failure.__traceback__):
         raise InputError(f"cannot run {target}: {failure}")
-    return _exit_code(failure), tracers[0].findings(failure) if tracers else Findings(notes=(_UNSEEN,))
+    code = _exit_code(failure)
+    with _own_import_path(own_path):
+        return code, tracers[0].findings(failure) if tracers else Findings(notes=(_UNSEEN,))
+
+
+@contextmanager
+def _own_import_path(path: list[str]) -> Iterator[None]:
+    """A profile.py beside the script must not stand in for a module that we import."""
+    theirs, sys.path = sys.path, path
+    try:
+        yield
+    finally:
+        sys.path = theirs
 
 
 def _search_first(folder: str | Path) -> None:
@@ -83,16 +101,32 @@ def _prepare_script(target: str) -> Callable[[], object]:
     if (path / "__main__.py").is_file() or (path.is_file() and zipfile.is_zipfile(path)):
         _search_first(path)
         return lambda: runpy.run_path(target, run_name="__main__")
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read {target}: {error.strerror}") from None
+    source = _source_of(Path(target))
     _search_first(path.resolve().parent)
     # Unlike runpy's, this module stays in place for the threads and exit handlers that outlive the script.
     module = sys.modules["__main__"] = ModuleType("__main__")
     loader = SourceFileLoader("__main__", str(path))
     vars(module).update(__file__=str(path), __cached__=None, __loader__=loader, __builtins__=builtins)
     return lambda: exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+
+
+def _source_of(path: Path) -> str | bytes:
+    """A notebook is its code cells, one after another, and its line numbers count through those."""
+    kind = text_kind_of(path)
+    if kind is TextKind.NOTEBOOK:
+        notebook = read_notebook(path)
+        for notice in notebook.notices:
+            log_notice(notice)
+        source = "".join(textwrap.dedent(cell).strip("\n") + "\n" for cell in notebook.cells)
+        name = str(path.absolute())
+        linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+        return source
+    if kind is not TextKind.SCRIPT and path.suffix != ".py":
+        raise InputError(f"{path} is {(kind or kind_of(path)).value}, not a script or a notebook")
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
 
 
 def _after_import(name: str, then: Callable[[], None]) -> None:

@@ -1,7 +1,7 @@
 """Small questions that interrupt a pane. Await them from work started with `Pane.attempt`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -108,12 +108,21 @@ async def ask_file_to_open(app: App[Any], title: str, hint: str) -> Path | None:
     return as_path(typed) if typed else None
 
 
-async def ask_file_to_save(app: App[Any], title: str, hint: str, suggestion: str) -> Path | None:
+async def ask_file_to_save(
+    app: App[Any],
+    title: str,
+    hint: str,
+    suggestion: str,
+    inputs: Iterable[Path] = (),
+    loss: Callable[[Path], str] = lambda path: "",
+) -> Path | None:
+    """Raises what `check_output` raises. `loss` gives a sentence on what replacing a file would lose."""
     typed = await app.push_screen_wait(AskPath(title, hint, suggestion))
     if not typed:
         return None
     path = as_path(typed)
-    check_output(path)
-    if path.exists():
-        return path if await app.push_screen_wait(Choose(title, f"{path} exists.", {"y": "replace it"})) else None
-    return path
+    check_output(path, inputs)
+    if not path.exists():
+        return path
+    question = Choose(title, f"{path} exists. {loss(path)}".strip(), {"y": "replace it"})
+    return path if await app.push_screen_wait(question) else None

@@ -6,6 +6,7 @@ Meta and fake tensors cannot do this job: they accept invalid code, and reword t
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import ModuleType
 from typing import Any
@@ -18,6 +19,7 @@ from tensorscope.engine.tensor.run.statement import Statement, called_name
 from tensorscope.engine.tensor.state.unfold import Branch, members
 
 MOST_ELEMENTS = 1 << 22
+MOST_RESULTS = 128
 _TORCH = set(
     """abs add all amax amin any arange argmax argmin as_strided bfloat16 bmm bool broadcast_to cat chunk clamp clone
     concat conj contiguous cos cpu cumsum detach diag diagonal dim div dot double einsum element_size empty empty_like
@@ -192,11 +194,19 @@ def _data(*values: Any) -> tuple[Any, ...]:
     return values
 
 
+def _is_wide_dtype(value: object) -> bool:
+    """Such as "U9999", whose every element takes 40 kB."""
+    return isinstance(value, str) and (len(value) > 8 or re.search(r"\d{3}", value) is not None)
+
+
 def _check_numpy_call(name: str, owner: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> None:
     leaves = _leaves([None if owner is np else owner, *args, *kwargs.values()])
     takes_out = name in ("concatenate", "stack") and len(args) > 2
-    if takes_out or any(isinstance(leaf, torch.Tensor) or (isinstance(leaf, str) and leaf[8:]) for leaf in leaves):
+    if takes_out or any(isinstance(leaf, torch.Tensor) or _is_wide_dtype(leaf) for leaf in leaves):
         raise NotPure
+    # These two take an array as a list of its rows.
+    if name in ("concatenate", "stack") and args and _is_array(args[0]) and args[0].shape[:1] > (MOST_RESULTS,):
+        raise TooLarge
     numbers = [abs(float(leaf)) for leaf in leaves if isinstance(leaf, int | float | np.number) and leaf]
     asked = math.prod(max(n, 1 / n) for n in numbers) if name in _NUMPY_FACTORIES else 0
     if asked + sum(leaf.size for leaf in leaves if _is_array(leaf)) > MOST_ELEMENTS:

@@ -4,23 +4,26 @@ import __future__
 
 import ast
 import linecache
-import sysconfig
 import traceback
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tensorscope.core.errors import InputError
 from tensorscope.core.layout.axes import Axes, annotated_dims, result_dims
 from tensorscope.core.steps.annotations import axes_spec
+from tensorscope.core.steps.script import gives_arguments, opened_path
+from tensorscope.core.steps.statements import UNPARSABLE
 from tensorscope.core.text.files import read_source
 from tensorscope.engine.tensor.run.annotations import quote_undefined_axes, stand_ins_for_import
-from tensorscope.protocol.tensor import StepError, TensorFacts
+from tensorscope.engine.tensor.state.code_facts import CodeFacts, facts_of
+from tensorscope.engine.user_code import STEP_FILE, is_users_file
+from tensorscope.protocol.tensor import LAST_RESULT, StepError, TensorFacts
 
 _EINOPS = {"rearrange", "reduce", "repeat", "einsum"}
-_FILE_CALLS = {"save", "savez", "savez_compressed", "tofile", "save_file", "save_pretrained"}
-_NOT_THE_USERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[2]))
 
 
 def called_name(call: ast.Call) -> str:
@@ -61,9 +64,21 @@ class Statement:
         return [part.value for part in parts if isinstance(part, ast.Subscript | ast.Attribute)]
 
     @property
-    def saves_files(self) -> bool:
-        """Torch writes files from C++, where no audit hook sees it."""
-        return any(isinstance(node, ast.Call) and called_name(node) in _FILE_CALLS for node in self.nodes)
+    def is_ours(self) -> bool:
+        """One that we wrote, to open a file or to give a script its arguments."""
+        return bool(opened_path(self.code)) or gives_arguments(self.code)
+
+    def code_facts(self) -> CodeFacts:
+        """Of the part that runs: not of a function's body, when the statement only defines the function."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                code = compile(self.tree, self.filename, "exec", dont_inherit=True)
+        except UNPARSABLE:
+            return CodeFacts()  # Running it reports the error.
+        only_defines = isinstance(self.node, ast.FunctionDef | ast.ClassDef) and not self.node.decorator_list
+        facts = facts_of(code, int(isinstance(self.node, ast.ClassDef))) if only_defines else facts_of(code)
+        may_change_last_result = isinstance(self.node, ast.Expr | ast.Delete)
+        return replace(facts, stores=facts.stores | {LAST_RESULT}) if may_change_last_result else facts
 
     def execute(self, names: dict[str, Any]) -> object:
         """The value, when the statement is an expression."""
@@ -105,22 +120,16 @@ def _texts(call: ast.Call) -> Iterator[str]:
 
 def where_it_failed(error: BaseException, statement: Statement, script: object) -> str:
     """The user's innermost line, in a step or in a file of theirs, unless that is the whole statement."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_the_users(frame.filename)]
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if is_users_file(frame.filename)]
     if not frames or (frames[-1].filename == statement.filename and "\n" not in statement.code):
         return ""
     file, line = frames[-1].filename, frames[-1].lineno or 0
-    if file.startswith("<step") and isinstance(script, str):
+    if file.startswith(STEP_FILE) and isinstance(script, str):
         with suppress(InputError):  # The script is gone or has changed, so the step's own line will do.
             above, *below = read_source(Path(script)).split("".join(linecache.getlines(file)))
             if len(below) == 1:
                 file, line = script, line + above.count("\n")
     return f"{Path(file.strip('<>')).name}, line {line}: {frames[-1].line}"
-
-
-def _is_the_users(file: str) -> bool:
-    return file.startswith("<step") or (
-        Path(file).is_absolute() and not file.startswith(_NOT_THE_USERS) and "-packages" not in file
-    )
 
 
 def syntax_error(error: Exception, code: str) -> StepError:

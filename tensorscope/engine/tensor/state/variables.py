@@ -96,6 +96,8 @@ class Variables:
         self._storages.find_bases()
 
     def put(self, root: str, variables: list[Variable]) -> None:
+        if not variables and root not in self._by_root:
+            return
         kept = {variable.name for variable in variables}
         for old in self._by_root.pop(root, ()):
             if old.name not in kept:

@@ -92,6 +92,9 @@ class LearnPane(Pane):
             await self.tour.go(library.find(settings["lesson"]))
             self.tour.complain()
 
+    def unsaved_work(self) -> str:
+        return " and ".join(self.tour.unsaved_aside)
+
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self._menu.display or action != "column"
 

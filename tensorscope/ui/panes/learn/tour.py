@@ -42,6 +42,8 @@ class Tour:
         self._afresh = False
         self._borrowed: dict[Pane, tuple[Mapping[str, str], object]] = {}
         """The user's own fields and results, for each pane that the lesson has used."""
+        self.unsaved_aside: list[str] = []
+        """What those panes would have lost by quitting, before their results were set aside."""
         self._turn = asyncio.Lock()
         self._session.listeners.append(self._steps_changed)
         pane.shared.on_close.callback(self._stage.clean_up)
@@ -114,6 +116,9 @@ class Tour:
 
     async def _show(self, place: Place) -> None:
         if self._strip is None:
+            if not await self._stage.may_borrow():
+                self.place = None
+                return
             self._strip = LessonStrip(self)
             await self._app.main_screen.dock(self._strip)
             self.caption_strip()
@@ -128,6 +133,7 @@ class Tour:
         pane, settings = pane_and_settings(reading.scene)
         borrowed = await self._app.pane_named(pane)
         if borrowed not in self._borrowed:
+            self.unsaved_aside += filter(None, [borrowed.unsaved_work()] if borrowed is not self._pane else [])
             self._borrowed[borrowed] = borrowed.current_settings(), borrowed.set_aside()
         try:
             await self._app.open_pane(pane, await self._stage.picture(settings) if pane == "tensor" else settings)
@@ -187,6 +193,7 @@ class Tour:
             await self._stage.give_back()
 
     async def _give_panes_back(self) -> None:
+        self.unsaved_aside = []
         while self._borrowed:
             pane, (settings, results) = self._borrowed.popitem()
             if settings:

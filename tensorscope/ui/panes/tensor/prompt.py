@@ -11,6 +11,7 @@ from textual.message import Message
 from textual.widgets import TextArea
 
 from tensorscope.core.steps import statements
+from tensorscope.core.steps.paste import tidy_paste
 from tensorscope.render.code import colour
 from tensorscope.render.text import printable
 
@@ -84,12 +85,10 @@ class Prompt(TextArea):
         if len(event.text) > _MOST_PASTED:
             self.notify("That is over a million characters; open it as a file with ctrl+o.", severity="error")
             return
-        several_lines = "\n" in event.text or "\r" in event.text or event.text.startswith(">>> ")
-        text = printable(statements.tidy_paste(event.text) if several_lines else event.text)
-        self.replace(text, *self.selection, maintain_selection_offset=False)
+        self.replace(printable(tidy_paste(event.text)), *self.selection, maintain_selection_offset=False)
         self._pasted = self.text
 
-    def action_enter(self) -> None:
+    async def action_enter(self) -> None:
         if (code := statements.with_clause_aligned(self.text)) != self.text:
             self._set(code)
         # A pasted or recalled block is whole, so it needs no empty line to end it.
@@ -99,7 +98,9 @@ class Prompt(TextArea):
             return
         self._remember(code.rstrip())
         self._set("")
-        if code.strip():
+        if code.strip() in ("help", "help()"):
+            await self.app.run_action("help")
+        elif code.strip():
             self.post_message(self.Entered(code))
 
     def action_new_line(self) -> None:

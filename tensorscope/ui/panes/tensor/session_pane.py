@@ -1,19 +1,24 @@
-"""The part of the Tensor pane that looks after the list of steps: starting, undo, opening and saving."""
+"""The part of the Tensor pane that looks after the list of steps: starting, undo, opening, saving, recovery."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
+from textual.app import SystemCommand
 from textual.binding import Binding, BindingType
 
-from tensorscope.core.errors import EngineLost, TensorscopeError
+from tensorscope.core.errors import EngineLost, InputError, TensorscopeError
+from tensorscope.core.steps.script import ScriptEntry
 from tensorscope.protocol.session import AllowWrites
 from tensorscope.protocol.tensor import Step
 from tensorscope.render.styles import MUTED
 from tensorscope.render.tensor.replay import consent_question
+from tensorscope.render.text import printable
 from tensorscope.session import Consent, StepSource, failure_to_open
-from tensorscope.ui.pane import GiveUp, Pane, Shared
+from tensorscope.ui.pane import GiveUp, OpenPane, Pane, Shared
 from tensorscope.ui.panes.tensor import files
 
 
@@ -30,7 +35,9 @@ class SessionPane(Pane):
         super().__init__(shared)
         self._session = shared.session
         self._session.ask_consent = self._ask_consent
+        self._session.keep = self._keep
         self._writes_allowed = False
+        self._has_failed_to_keep = False
 
     def _set_hint(self, text: Text) -> None:
         """Show one line under the prompt."""
@@ -56,13 +63,32 @@ class SessionPane(Pane):
             self.post_message(GiveUp(failure))
 
     def _enter_typed(self, code: str) -> None:
-        self._session.enter(StepSource.of_code(code))
-        self._session.unsaved = True
+        self._session.enter_own(StepSource.of_code(code))
 
-    async def _ask_consent(self, costly: Sequence[tuple[int, Step]]) -> Consent:
+    def _keep(self, entries: Sequence[ScriptEntry]) -> None:
+        try:
+            if self.shared.journal:
+                self.shared.journal.write(entries)
+        except InputError as error:
+            if not self._has_failed_to_keep:
+                self.notify(f"tensorscope {error}. Save them with ctrl+s.", severity="error", timeout=10)
+            self._has_failed_to_keep = True
+
+    def commands(self) -> Iterator[SystemCommand]:
+        for kept in self.shared.journal.others() if self.shared.journal else ():
+            title = time.strftime("Recover the steps of %a %d %b, %H:%M:%S", time.localtime(kept.written_at))
+            yield SystemCommand(title, printable(kept.summary), partial(self._recover, kept.path))
+
+    def _recover(self, path: Path) -> None:
+        self.post_message(OpenPane("tensor"))
+        self.attempt(partial(files.recover_steps, self.app, self._session, path))
+
+    async def _ask_consent(self, risky: Sequence[tuple[int, Step]]) -> Consent:
         from tensorscope.ui.widgets.dialogs import Choose
 
-        question = Choose("Run them again?", consent_question(costly), {"y": "run them", "s": "skip them"})
+        can_skip = any(step.replay.runs_again for _, step in risky)
+        answers = {"y": "run them", "s": "skip these steps"} if can_skip else {"y": "go on, and lose it"}
+        question = Choose("Run the steps again?", consent_question(risky), answers)
         answer = await self.app.push_screen_wait(question)
         return "run" if answer == "y" else "skip" if answer == "s" else "cancel"
 
@@ -71,8 +97,9 @@ class SessionPane(Pane):
 
     def action_undo(self) -> None:
         async def undo() -> None:
-            if await self._session.undo():
-                self._set_hint(Text("undone; ctrl+y redoes it", MUTED))
+            if step := await self._session.undo():
+                files_stay = ", but not what it did to files" if step.replay.touched_files else ""
+                self._set_hint(Text(f"undone{files_stay}; ctrl+y redoes it", MUTED))
 
         self.attempt(undo)
 
