@@ -9,6 +9,7 @@ example:
 import argparse
 import sys
 from contextlib import redirect_stdout
+from dataclasses import asdict
 
 from rich.text import Text
 
@@ -46,17 +47,8 @@ def _side(side: Prediction | Measurement | None) -> dict[str, object] | None:
 
 
 def _speed(done: TrainRun) -> dict[str, object] | None:
-    speed, rate = done.report.speed, done.flop_per_s
-    if speed is None or rate is None:
-        return None
-    return {
-        "seconds": speed.seconds,
-        "samples": speed.samples,
-        "tokens_per_s": done.tokens / speed.seconds,
-        "flop_per_s": rate,
-        "mfu": speed.rated_peak and rate / speed.rated_peak,
-        "mfu_against_matmul": speed.matmul_rate and rate / speed.matmul_rate,
-    }
+    speed = done.report.speed
+    return {**asdict(speed), "tokens_per_s": done.tokens / speed.seconds} if speed else None
 
 
 def _fields(done: TrainRun) -> dict[str, object]:
@@ -65,7 +57,7 @@ def _fields(done: TrainRun) -> dict[str, object]:
     return {
         "model": done.job.model.name,
         "resized": done.job.resized,
-        "precision": done.job.recipe.precision,
+        "precision": done.precision,
         "device": report.device,
         "fake": done.job.fake,
         "parameters": report.parameters,
@@ -73,8 +65,9 @@ def _fields(done: TrainRun) -> dict[str, object]:
         "predicted": _side(done.predicted),
         "measured": _side(measured),
         "uncounted": measured.uncounted,
+        "alive_at_peak": measured.alive_at_peak,
         "modules": measured.modules,
-        "timeline": [{"phase": moment.phase, **vars(moment.held)} for moment in measured.timeline],
+        "timeline": [{"phase": moment.phase, **asdict(moment.held)} for moment in measured.timeline],
         "speed": _speed(done),
         "losses": report.losses,
         "diverged_at": report.diverged_at,

@@ -45,6 +45,11 @@ class MemoryKind(StrEnum):
     SCRATCH = "scratch"
     """Everything else: inputs, buffers and short-lived results."""
 
+    @property
+    def in_words(self) -> str:
+        """For the screen, where "scratch" would need explaining."""
+        return "other" if self is MemoryKind.SCRATCH else self.value
+
 
 class NonFiniteKind(StrEnum):
     NAN = "nan"

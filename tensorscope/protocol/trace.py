@@ -1,9 +1,8 @@
 """What a trace found. These records are the JSON report and the Python report, so every field is a promise."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tensorscope.core.kinds import CopyKind, NonFiniteKind, Phase, WarningKind
-from tensorscope.protocol.base import Request
 from tensorscope.protocol.memory import BlamedLine, BytesByKind, LiveLine, Moment, SourceLine
 
 
@@ -168,8 +167,8 @@ class ValueRange:
     min: float | None
     max: float | None
     """These two are of the finite values, if it has any."""
-    nan: int
-    inf: int
+    has_nan: bool
+    has_inf: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,10 +225,3 @@ class TraceReport:
     script: str = ""
     rank: int | None = None
     exit_code: int = 0
-
-
-@dataclass(frozen=True)
-class TraceScript(Request[TraceReport]):
-    """Run `tensorscope trace` in a process of its own. Progress is the last lines that it has printed."""
-
-    arguments: list[str] = field(default_factory=list)

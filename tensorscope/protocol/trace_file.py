@@ -6,7 +6,7 @@ from enum import Enum
 from functools import cache
 from pathlib import Path
 from types import UnionType
-from typing import Any, get_args, get_origin, get_type_hints
+from typing import Any, TypeGuard, get_args, get_origin, get_type_hints
 
 from tensorscope.core.errors import InputError
 from tensorscope.core.text.files import read_json
@@ -26,10 +26,14 @@ def report_json(report: TraceReport) -> str:
     return to_json({**head, "script": report.script, **fields})
 
 
+def is_report(parsed: object) -> TypeGuard[dict[str, object]]:
+    return isinstance(parsed, dict) and {"schema", "copies"} <= parsed.keys()
+
+
 def load_report(path: Path) -> TraceReport:
     """Fields that it does not know are ignored, and those that an older report lacks take their defaults."""
     top = read_json(path)
-    if not isinstance(top, dict) or not {"schema", "copies"} <= top.keys():
+    if not is_report(top):
         raise InputError(f"{path} is not a report of tensorscope trace; make one with --report")
     try:
         if (schema := _read(int, top["schema"], "schema")) != SCHEMA:

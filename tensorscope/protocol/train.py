@@ -3,10 +3,11 @@
 import math
 from dataclasses import dataclass
 
-from tensorscope.core.budget.costs import Flops, Held, StepMemory
-from tensorscope.core.kinds import Phase
+from tensorscope.core.budget.costs import Flops, StepMemory
 from tensorscope.core.train.job import Job
 from tensorscope.protocol.base import Request
+from tensorscope.protocol.memory import LiveLine, Moment
+from tensorscope.protocol.trace import StepSpeed
 
 _BLOWN_UP = 10
 
@@ -25,17 +26,14 @@ class ModuleCost:
 
 
 @dataclass(frozen=True)
-class Moment:
-    phase: Phase
-    held: Held
-
-
-@dataclass(frozen=True)
 class Measurement:
     """The second step: the first has no optimizer state yet."""
 
     flops: Flops
+    flops_by_rating: dict[str, int]
+    """Without what is recomputed, for each format that really ran, such as bf16 or tf32."""
     memory: StepMemory
+    alive_at_peak: tuple[LiveLine, ...]
     modules: tuple[ModuleCost, ...]
     timeline: tuple[Moment, ...]
     """After each allocation. A long step is thinned, and keeps its peaks."""
@@ -53,17 +51,6 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Speed:
-    seconds: float
-    """The median of the steps after the second."""
-    samples: int
-    dtype: str
-    rated_peak: float | None
-    matmul_rate: float | None
-    """Measured on the spot, for a device without a rating."""
-
-
-@dataclass(frozen=True)
 class TrainReport:
     """A run so far. It is also sent as progress, first as soon as the engine takes the job up."""
 
@@ -77,8 +64,11 @@ class TrainReport:
     losses: tuple[float, ...] = ()
     scales: tuple[Scale, ...] = ()
     measured: Measurement | None = None
-    speed: Speed | None = None
+    speed: StepSpeed | None = None
+    """The median of the steps after the second."""
     notes: tuple[str, ...] = ()
+    weight_dtypes: tuple[str, ...] = ()
+    """Those of the floating-point parameters, the one with the most first."""
 
     @property
     def diverged_at(self) -> int | None:

@@ -15,6 +15,7 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from tensorscope.api.trace import trace
+from tensorscope.engine.observe import ledger
 
 MODES = [contextlib.nullcontext, torch.no_grad, torch.inference_mode]
 x = torch.arange(24.0).view(4, 6)
@@ -63,7 +64,7 @@ def test_views_and_arithmetic_are_no_copies(mode):
         (x @ x.t()).softmax(-1)
         torch.empty(3, 4, device="meta").t().reshape(-1)
         x[:0].clone()
-    assert (report.copies, report.warnings, str(report).splitlines()[0]) == ([], [], "no copies")
+    assert (report.copies, report.warnings, str(report).splitlines()[-1]) == ([], [], "Copies · none")
 
 
 @given(st.lists(st.integers(1, 3), min_size=1, max_size=4), st.randoms(), st.sampled_from(MODES))
@@ -236,7 +237,9 @@ def test_no_tensor_is_kept_alive():
         assert [reference() for reference in watched] == [None] * 4
 
 
-def test_memory_does_not_grow_with_steps_or_shapes():
+def test_memory_does_not_grow_with_steps_or_shapes(monkeypatch):
+    monkeypatch.setattr(ledger, "_MOST_MOMENTS", 4)
+
     def steps(sizes):
         for size in sizes:
             value = torch.ones(size, 2, requires_grad=True)

@@ -83,7 +83,7 @@ def _read_rate(text: str) -> float:
 
 
 _BATCH, _SEQ, _OPTIMIZER, _PRECISION, _ATTENTION, _CHECKPOINTING = recipe_options("fp32")
-_MODEL_HELP = "cruncher, a preset, a config.json or file.py:function"
+_MODEL_HELP = "cruncher (a stack of square matrices), a preset, a config.json or file.py:function"
 _INIT_HELP = "naive: randn; scaled: randn / sqrt(fan-in); auto: scaled, or your own"
 OPTIONS = (
     Option("model", "model", "cruncher", _MODEL_HELP, _read_model, examples=tuple(MODELS)),
@@ -102,7 +102,7 @@ OPTIONS = (
     _PRECISION,
     _ATTENTION,
     _CHECKPOINTING,
-    switch("fake", "fake", "count on tensors without data, so that any size fits"),
+    switch("fake", "fake", "count on tensors with shapes and no data, so that any size fits"),
     Option("device", "device", "auto", "auto, cpu, cuda, cuda:1 or mps", str.strip, examples=("auto", "cpu", "gpu")),
 )
 

@@ -26,8 +26,21 @@ class LineAction:
     """The result is what the running function or expression gives."""
 
 
-@lru_cache(maxsize=4096)
+_MOST_CACHED = 4096
+_actions: dict[tuple[int, int], tuple[LineAction, CodeType]] = {}
+"""By the code's `id`, since hashing code reads all of it. Each entry keeps its code alive."""
+
+
 def action_at(code: CodeType, offset: int) -> LineAction:
+    key = id(code), offset
+    if (known := _actions.get(key)) is None:
+        if len(_actions) > _MOST_CACHED:
+            _actions.clear()
+        known = _actions[key] = _read_action(code, offset), code
+    return known[0]
+
+
+def _read_action(code: CodeType, offset: int) -> LineAction:
     instructions = _instructions(code)
     index = max(0, bisect_right(instructions, offset, key=lambda instruction: instruction.offset) - 1)
     # Python 3.11 makes some calls one instruction early.

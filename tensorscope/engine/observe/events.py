@@ -1,18 +1,23 @@
 """One call of one operation, as subscribers see it. Whatever is costly is worked out only when it is read."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import torch
 
 from tensorscope.core.kinds import Phase
 from tensorscope.engine.arrays import tensors_in
+from tensorscope.engine.devices import rating_of
 from tensorscope.engine.observe import effects, flops, sites, torch_private
 from tensorscope.engine.observe.effects import Copy, OpEffect
-from tensorscope.engine.observe.sites import Site, SiteFinder
+from tensorscope.engine.observe.sites import Blame, Site, SiteFinder
 from tensorscope.engine.observe.storages import Storage
 from tensorscope.engine.observe.torch_private import Op
+
+_rating_without_tf32 = cache(partial(rating_of, device=torch.device("cpu")))
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +40,7 @@ class OpInfo:
     is_random: bool
 
     @classmethod
+    @cache
     def of(cls, op: Op) -> "OpInfo":
         name, has_schema = torch_private.op_name(op), not torch_private.is_higher_order(op)
         tags = op.tags if has_schema else ()
@@ -56,19 +62,23 @@ class OpInfo:
 class OpEvent:
     """Valid only while a subscriber handles it. Keeping one would keep its tensors alive."""
 
-    result: Any = None
-    """Set once the operation has run, as are `allocated` and `copy`."""
-    allocated: Sequence[Storage] = ()
-    """The storages that this operation brought into being."""
-    copy: Copy | None = None
-    _site: Site | None = None
-    _written: list[torch.Tensor] | None = None
+    __slots__ = ("_blame", "_finder", "_site", "_written", "allocated", "args", "copy", "info", "kwargs", "result")
 
-    def __init__(self, info: OpInfo, args: Sequence[Any], kwargs: Mapping[str, Any], finder: SiteFinder) -> None:
+    def __init__(
+        self, info: OpInfo, args: Sequence[Any], kwargs: Mapping[str, Any], finder: SiteFinder, blame: Blame | None
+    ) -> None:
         self.info = info
         self.args = args
         self.kwargs = kwargs
+        self.result: Any = None
+        """Set once the operation has run, as are `allocated` and `copy`."""
+        self.allocated: Sequence[Storage] = ()
+        """The storages that this operation brought into being."""
+        self.copy: Copy | None = None
         self._finder = finder
+        self._blame = blame
+        self._site: Site | None = None
+        self._written: list[torch.Tensor] | None = None
 
     def argument(self, name: str) -> Any:
         """By its name in the schema. None when it was left to its default, or there is no such argument."""
@@ -82,7 +92,7 @@ class OpEvent:
 
     @property
     def inputs(self) -> list[torch.Tensor]:
-        return tensors_in([*self.args, *self.kwargs.values()])
+        return tensors_in([*self.args, *self.kwargs.values()] if self.kwargs else self.args)
 
     @property
     def outputs(self) -> list[torch.Tensor]:
@@ -116,18 +126,38 @@ class OpEvent:
         )
 
     @property
+    def rating(self) -> str:
+        """The format that a heavy operation's FLOPs run in, such as bf16 or tf32."""
+        operand, name = self.args[0] if self.args else None, self.info.name
+        if not isinstance(operand, torch.Tensor):
+            operand = next(iter(self.inputs), None)
+        if operand is None:
+            return "other"
+        # Attention's kernels ignore the TF32 switches.
+        if not operand.is_cuda or "attention" in name:
+            return _rating_without_tf32(operand.dtype)
+        return rating_of(operand.dtype, operand.device, convolution="conv" in name or "rnn" in name)
+
+    @property
     def phase(self) -> Phase:
         if torch_private.in_backward():
             # Backward runs with gradients off, except where a checkpoint runs its forward pass again.
             return Phase.RECOMPUTE if torch.is_grad_enabled() else Phase.BACKWARD
-        return Phase.UPDATE if not torch.is_grad_enabled() and sites.in_optimizer_step() else Phase.FORWARD
+        return Phase.UPDATE if not torch.is_grad_enabled() and sites.running_optimizer_steps() else Phase.FORWARD
 
     @property
     def site(self) -> Site:
         """The line that asked for it."""
         if self._site is None:
-            self._site = self._finder.find()
+            self._site = self._finder.find(sys._getframe(1))
         return self._site
+
+    @property
+    def blame(self) -> Blame:
+        """The line of `site`, which is quicker to get, with the user's own line if that one is in a library."""
+        if self._blame is None:
+            self._blame = self._finder.blame(sys._getframe(1))
+        return self._blame
 
     @property
     def module(self) -> torch.nn.Module | None:

@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import Callable
 
 from tensorscope.engine.observe.bytecode import ASSIGNMENT, INDEXING
-from tensorscope.engine.observe.events import OpEvent
+from tensorscope.engine.observe.effects import OpEffect
+from tensorscope.engine.observe.events import OpEvent, OpInfo
 from tensorscope.engine.observe.sites import Line, Site
 from tensorscope.engine.observe.storages import Storage, StorageTable
 from tensorscope.engine.observe.subscriber import Subscriber
 
-_COPIES_PER_STATEMENT = 8
+_COPIES_PER_STATEMENT = _WRITES_PER_STATEMENT = 8
 
 
 def lost_write_message(maker: str) -> str:
@@ -30,19 +31,26 @@ class LostWrites(Subscriber):
         self._report = report
         self._prompt_file = prompt_file
         self._recent: deque[tuple[Storage, Site]] = deque(maxlen=_COPIES_PER_STATEMENT)
+        self._writes_since_copy = 0
         self._suspect: tuple[Storage, Line, str] | None = None
+
+    def watches(self, info: OpInfo) -> bool:
+        return info.effect is not OpEffect.VIEW and info.name != "_local_scalar_dense"
 
     def after(self, event: OpEvent) -> None:
         if self._suspect:
             self.settle()
         if event.copy and event.allocated:
             self._recent.append((event.allocated[0], event.site))
-        if event.info.writes and self._recent:
-            for storage, made_at in list(self._recent):
-                if storage.owner() is None:
-                    self._recent.remove((storage, made_at))
-                elif self._is_written(storage, event) and self._is_thrown_away(event.site, made_at):
+            self._writes_since_copy = 0
+        if self._recent and event.info.writes and event.written:
+            targets = self._storages.within(event.written[0])
+            for storage, made_at in self._recent:
+                if storage in targets and self._is_thrown_away(event.site, made_at):
                     self._suspect = storage, event.site.line, made_at.call
+            self._writes_since_copy += 1
+            if self._writes_since_copy > _WRITES_PER_STATEMENT:
+                self._recent.clear()
 
     def settle(self, only_shown: Storage | None = None) -> None:
         """Call once more when the code has ended. A copy that has outlived the write to it is in use."""
@@ -50,9 +58,6 @@ class LostWrites(Subscriber):
             (storage, line, maker), self._suspect = self._suspect, None
             if storage.owner() is None or storage is only_shown:
                 self._report(line, lost_write_message(maker))
-
-    def _is_written(self, storage: Storage, event: OpEvent) -> bool:
-        return any(storage in self._storages.within(target) for target in event.written[:1])
 
     def _is_thrown_away(self, site: Site, made_at: Site) -> bool:
         """Whether the statement that made the copy ends with this write."""

@@ -1,9 +1,10 @@
 """The only dispatch mode. It runs each operation as plain torch would, and tells its subscribers."""
 
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
+from threading import get_ident
 from typing import Any, Self
 
 import torch
@@ -15,13 +16,18 @@ from tensorscope.engine.observe.calls import watching_calls
 from tensorscope.engine.observe.effects import OpEffect
 from tensorscope.engine.observe.events import OpEvent, OpInfo
 from tensorscope.engine.observe.sites import SiteFinder
-from tensorscope.engine.observe.storages import PLAIN_TYPES, StorageListener, StorageTable
+from tensorscope.engine.observe.storages import PLAIN_TYPES, StorageTable
 from tensorscope.engine.observe.subscriber import Guard, Subscriber
-from tensorscope.engine.observe.torch_private import Op
+from tensorscope.engine.observe.torch_private import Op, nodes_made
 
 _Hook = Callable[..., None]
+_Accounting = Callable[[StorageTable, OpEvent], None]
+_Plan = tuple[OpInfo, Callable[..., Any] | None, bool, list[_Hook], list[_Hook], list[_Hook], _Accounting | None]
+"""An operation, its direct kernel, whether it is composite, the guards, the hooks before and after, the accounting."""
+_NEW = OpEffect.NEW
 # Frequent operations whose kernels, like those of views and pointwise ones, call no other that could be affected.
 _SELF_CONTAINED = {"_local_scalar_dense", "_unsafe_view", "addmm", "bmm", "empty", "mean", "mm", "sum"}
+_SELF_CONTAINED |= {"native_layer_norm", "native_layer_norm_backward"}
 
 
 class Observer(torch_private.DispatchMode):
@@ -45,18 +51,18 @@ class Observer(torch_private.DispatchMode):
         self._subscribers = sorted(subscribers, key=lambda subscriber: not isinstance(subscriber, Guard))
         self._follows_nodes = any(subscriber.needs_forward_lines for subscriber in subscribers)
         self._finder = SiteFinder(self._follows_nodes)
-        self._guards = [each.before for each in self._overriding("before") if isinstance(each, Guard)]
-        self._before = [each.before for each in self._overriding("before") if not isinstance(each, Guard)]
+        self._before, self._after = self._overriding("before"), self._overriding("after")
         self._failed = self._contained_hooks("failed")
-        self._after = [subscriber.after for subscriber in self._overriding("after")]
+        self._plans: dict[int, _Plan] = {}
+        """By the operation's `id`, which is quicker to look up than its hash. Each plan keeps its operation alive."""
         self._entered: list[ExitStack] = []
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             # torch enters a mode again around some higher-order operations.
             if not self._entered:
-                listeners = [_ContainedListener(each, self.bugs) for each in self._overriding(*_STORAGE_HOOKS)]
-                stack.enter_context(self.storages.reporting_to(listeners))
+                listeners = self._overriding("allocated", "resized", "freed")
+                stack.enter_context(self.storages.reporting_to(listeners, partial(note_bug, self.bugs)))
                 calling, call_failed = self._contained_hooks("calling"), self._contained_hooks("call_failed")
                 if calling or call_failed:
                     stack.enter_context(watching_calls(calling, call_failed))
@@ -69,51 +75,64 @@ class Observer(torch_private.DispatchMode):
         self._entered.pop().__exit__(*failure)
 
     def __torch_dispatch__(self, op: Op, types: object, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        kwargs = kwargs or {}
-        runner = _runners.get(id(op)) or _runners.setdefault(id(op), _Runner.of(op))
-        if self._follows_nodes:
-            self._finder.note_new_nodes()
-        if runner.is_composite and torch_private.can_run_in_parts(op, tensors_in(args)):
+        # This runs for every operation, so whatever can be decided ahead is in the plan.
+        info, kernel, is_composite, guards, before, after, account = self._plans.get(id(op)) or self._plan(op)
+        kwargs, finder, blame = kwargs or {}, self._finder, None
+        # On a GPU, backward runs on another thread, which has no frame above this one.
+        if self._follows_nodes and get_ident() == finder.thread:
+            if nodes_made() != finder.nodes_seen:
+                blame = finder.note_new_nodes(sys._getframe(1))
+            elif info.effect is _NEW and account:
+                blame = finder.blame(sys._getframe(1))
+        if kernel and not (account or after or before or guards):
+            try:
+                return kernel(*args, **kwargs)
+            except Exception as error:
+                self._tell_failure(OpEvent(info, args, kwargs, finder, blame), error)
+                raise
+        if is_composite and torch_private.can_run_in_parts(op, tensors_in(args)):
             return torch_private.run_with_callers_state(op, args, kwargs, in_parts_under=self)
-        event = OpEvent(runner.info, args, kwargs, self._finder)
-        for hook in self._guards:
+        event = OpEvent(info, args, kwargs, finder, blame)
+        for hook in guards:
             hook(event)
         try:
-            for hook in self._before:
+            for hook in before:
                 hook(event)
         except Exception as error:
-            _note_bug(self.bugs, error)
+            note_bug(self.bugs, error)
         try:
-            if runner.kernel:
-                event.result = runner.kernel(*args, **kwargs)
-            else:
-                event.result = torch_private.run_with_callers_state(op, args, kwargs)
+            result = kernel(*args, **kwargs) if kernel else torch_private.run_with_callers_state(op, args, kwargs)
         except Exception as error:
-            for hook in self._failed:
-                hook(event, error)
+            self._tell_failure(event, error)
             raise
+        event.result = result
         try:
-            if runner.info.effect is not OpEffect.VIEW:
-                self._account_for(event)
-            for hook in self._after:
+            if account:
+                account(self.storages, event)
+            for hook in after:
                 hook(event)
         except Exception as error:
-            _note_bug(self.bugs, error)
-        return event.result
+            note_bug(self.bugs, error)
+        return result
 
-    def _account_for(self, event: OpEvent) -> None:
-        """Enter the results in the storage table, and see whether they are a copy."""
-        info, storages = event.info, self.storages
-        # `set_` is how torch.load and deepcopy bring in a storage that they have allocated themselves.
-        maker = event if info.effect is OpEffect.NEW or info.name == "set_" else None
-        # A pointwise write into its first argument allocates nothing, and an optimizer makes thousands of them.
-        if not (info.is_pointwise and info.writes == ("self",) and _is_dense(event.result)):
-            for tensor in tensors_in(event.result):
-                storages.within(tensor, maker)
-        if info.can_copy:
-            event.copy = effects.copy_of(event, storages)
-        if info.name in effects.MAKE_ROOM or storages.placeholders or (info.writes and storages.unfilled_bytes):
-            effects.note_filling(event, storages)
+    def _tell_failure(self, event: OpEvent, error: Exception) -> None:
+        for hook in self._failed:
+            hook(event, error)
+
+    def _plan(self, op: Op) -> "_Plan":
+        info = OpInfo.of(op)
+        before, after = ([each for each in hooked if each.watches(info)] for hooked in (self._before, self._after))
+        is_composite = not torch_private.is_higher_order(op) and torch_private.is_composite(op)
+        self._plans[id(op)] = plan = (
+            info,
+            None if is_composite else _direct_kernel(info),
+            is_composite,
+            [each.before for each in before if isinstance(each, Guard)],
+            [each.before for each in before if not isinstance(each, Guard)],
+            [each.after for each in after],
+            _accounting_for(info),
+        )
+        return plan
 
     def _overriding(self, *methods: str) -> list[Subscriber]:
         return [
@@ -130,7 +149,7 @@ class Observer(torch_private.DispatchMode):
         ]
 
 
-def _note_bug(bugs: list[str], error: Exception) -> None:
+def note_bug(bugs: list[str], error: Exception) -> None:
     """Only the first is logged, since the same one may come back with every operation."""
     if not bugs:
         bugs.append(f"{log_bug(error, 'watching an operation')} The results are right, but the figures may be off.")
@@ -140,44 +159,44 @@ def _contain(bugs: list[str], hook: _Hook, *args: object) -> None:
     try:
         hook(*args)
     except Exception as error:
-        _note_bug(bugs, error)
+        note_bug(bugs, error)
 
 
-_STORAGE_HOOKS = ("allocated", "resized", "freed")
+def _direct_kernel(info: OpInfo) -> Callable[..., Any] | None:
+    """The kernel, if it is safe to call directly, which is several times cheaper than restoring the caller's state."""
+    op = info.op
+    calls_no_other = torch_private.is_higher_order(op) or (
+        op.namespace == "aten" and (info.is_pointwise or op.is_view or info.name in _SELF_CONTAINED)
+    )
+    return torch_private.kernel_of(op) if calls_no_other else None
 
 
-class _ContainedListener(StorageListener):
-    def __init__(self, listener: StorageListener, bugs: list[str]) -> None:
-        for method in _STORAGE_HOOKS:
-            setattr(self, method, partial(_contain, bugs, getattr(listener, method)))
+def _accounting_for(info: OpInfo) -> _Accounting | None:
+    if info.effect is OpEffect.VIEW or info.name == "_local_scalar_dense":
+        return None
+    is_pointwise_write = info.is_pointwise and info.writes == ("self",) and not info.can_copy
+    return _account_for_write if is_pointwise_write else _account_for
 
 
-@dataclass(frozen=True, slots=True)
-class _Runner:
-    """How to run one operation."""
-
-    info: OpInfo
-    is_composite: bool
-    kernel: Callable[..., Any] | None
-    """Set when it is safe to call directly, which is several times cheaper than restoring the caller's state."""
-
-    @classmethod
-    def of(cls, op: Op) -> "_Runner":
-        info = OpInfo.of(op)
-        if torch_private.is_higher_order(op):
-            return cls(info, False, op)
-        is_composite = torch_private.is_composite(op)
-        calls_no_other = (
-            op.namespace == "aten"
-            and not is_composite
-            and (info.is_pointwise or op.is_view or info.name in _SELF_CONTAINED)
-        )
-        return cls(info, is_composite, torch_private.kernel_of(op) if calls_no_other else None)
+def _account_for(storages: StorageTable, event: OpEvent) -> None:
+    """Enter the results in the storage table, and see whether they are a copy."""
+    info, result = event.info, event.result
+    # `set_` is how torch.load and deepcopy bring in a storage that they have allocated themselves.
+    maker = event if info.effect is _NEW or info.name == "set_" else None
+    if type(result) is torch.Tensor:
+        storages.within(result, maker)
+    else:
+        for tensor in tensors_in(result):
+            storages.within(tensor, maker)
+    if info.can_copy:
+        event.copy = effects.copy_of(event, storages)
+    if info.name in effects.MAKE_ROOM or storages.placeholders or (info.writes and storages.unfilled_bytes):
+        effects.note_filling(event, storages)
 
 
-_runners: dict[int, _Runner] = {}
-"""By the operation's `id`, which is quicker to look up than its hash. Each runner keeps its operation alive."""
-
-
-def _is_dense(tensor: Any) -> bool:
-    return type(tensor) in PLAIN_TYPES and tensor.layout is torch.strided
+def _account_for_write(storages: StorageTable, event: OpEvent) -> None:
+    """A pointwise write into a dense tensor allocates nothing, and an optimizer makes thousands of them."""
+    result = event.result
+    is_dense = type(result) in PLAIN_TYPES and result.layout is torch.strided
+    if not is_dense or storages.placeholders or storages.unfilled_bytes:
+        _account_for(storages, event)

@@ -7,7 +7,6 @@ each storage, so its `id` serves as the key and a weak reference to it tells whe
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -22,6 +21,8 @@ PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 class Storage:
     """One allocation. It is held weakly, so that watching keeps nothing alive."""
+
+    __slots__ = ("__weakref__", "nbytes", "owner")
 
     def __init__(self, owner: Any, nbytes: int, forget: Callable[[object], None]) -> None:
         self.owner: Callable[[], Any] = weakref.ref(owner, forget)
@@ -54,7 +55,11 @@ class StorageTable:
 
     def __init__(self) -> None:
         self._records: dict[int, Storage] = {}
+        self._keys: dict[int, int] = {}
+        """From the `id` of a record's weak reference to its key. A callback of its own for each would cost more."""
+        self._on_death = self._forget
         self._listeners: list[StorageListener] = []
+        self._on_bug: Callable[[Exception], None] = _raise
         self.unfilled_bytes: dict[Storage, int] = {}
         """For storages from `empty`: how much has not been written yet. `effects` keeps this up to date."""
         self.placeholders: tuple[Storage, ...] = ()
@@ -66,6 +71,14 @@ class StorageTable:
 
     def within(self, tensor: torch.Tensor, event: "OpEvent | None" = None) -> list[Storage]:
         """The storages that hold a tensor. Those not seen before are added, as made by `event` if one is given."""
+        if type(tensor) in PLAIN_TYPES and torch_private.has_any_storage(tensor):
+            # Most calls find a known storage or a fresh result, and neither needs the slower checks.
+            owner = tensor.untyped_storage()
+            record = self._records.get(id(owner))
+            if record is not None and record.nbytes == owner.nbytes():
+                return [record]
+            if record is None and event is not None and event.info.name != "_efficientzerotensor":
+                return [self._add(owner, owner.nbytes(), tensor, event)]
         records = []
         for part in dense_parts(tensor):
             owner = part.untyped_storage()
@@ -78,9 +91,14 @@ class StorageTable:
         return records
 
     @contextmanager
-    def reporting_to(self, listeners: Iterable[StorageListener]) -> Iterator[None]:
-        """Inside, the table also follows `untyped_storage().resize_`, which the dispatcher does not see."""
-        inner, before = torch.UntypedStorage.resize_, self._listeners
+    def reporting_to(
+        self, listeners: Iterable[StorageListener], on_bug: Callable[[Exception], None] | None = None
+    ) -> Iterator[None]:
+        """Inside, the table also follows `untyped_storage().resize_`, which the dispatcher does not see.
+
+        `on_bug` is given what a listener raises.
+        """
+        inner, before = torch.UntypedStorage.resize_, (self._listeners, self._on_bug)
 
         def resize_(owner: torch.UntypedStorage, size: int) -> Any:
             result = inner(owner, size)
@@ -89,11 +107,12 @@ class StorageTable:
             return result
 
         torch_private.never_compile(resize_)
-        self._listeners, torch.UntypedStorage.resize_ = list(listeners), resize_  # type: ignore[assignment,method-assign]
+        self._listeners, self._on_bug = list(listeners), on_bug or _raise
+        torch.UntypedStorage.resize_ = resize_  # type: ignore[assignment,method-assign]
         try:
             yield
         finally:
-            self._listeners, torch.UntypedStorage.resize_ = before, inner  # type: ignore[method-assign]
+            (self._listeners, self._on_bug), torch.UntypedStorage.resize_ = before, inner  # type: ignore[method-assign]
 
     def _new_record(
         self, owner: Any, nbytes: int, forget: Callable[[object], None], holder: Any, made: bool
@@ -102,24 +121,38 @@ class StorageTable:
         return Storage(owner, nbytes, forget)
 
     def _add(self, owner: Any, nbytes: int, holder: Any, event: "OpEvent | None") -> Storage:
-        record = self._new_record(owner, nbytes, partial(self._forget, id(owner)), holder, event is not None)
-        self._records[id(owner)] = record
+        self._records[id(owner)] = record = self._new_record(owner, nbytes, self._on_death, holder, event is not None)
+        self._keys[id(record.owner)] = id(owner)
         if event is not None:
             event.allocated = (*event.allocated, record)
-        for listener in self._listeners:
-            listener.allocated(record, event)
+        try:
+            for listener in self._listeners:
+                listener.allocated(record, event)
+        except Exception as error:
+            self._on_bug(error)
         return record
 
     def _resize(self, record: Storage, nbytes: int) -> None:
         old_nbytes, record.nbytes = record.nbytes, nbytes
-        for listener in self._listeners if nbytes != old_nbytes else ():
-            listener.resized(record, old_nbytes)
+        try:
+            for listener in self._listeners if nbytes != old_nbytes else ():
+                listener.resized(record, old_nbytes)
+        except Exception as error:
+            self._on_bug(error)
 
-    def _forget(self, key: int, reference: object) -> None:
-        if (record := self._records.pop(key, None)) is not None:
-            self.unfilled_bytes.pop(record, None)
-            for listener in self._listeners:
-                listener.freed(record)
+    def _forget(self, reference: object) -> None:
+        if (record := self._records.pop(self._keys.pop(id(reference), 0), None)) is not None:
+            if self.unfilled_bytes:
+                self.unfilled_bytes.pop(record, None)
+            try:
+                for listener in self._listeners:
+                    listener.freed(record)
+            except Exception as error:
+                self._on_bug(error)
+
+
+def _raise(error: Exception) -> None:
+    raise error
 
 
 torch_private.never_compile(StorageTable._forget)

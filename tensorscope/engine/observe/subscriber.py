@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tensorscope.engine.observe.events import OpEvent
+from tensorscope.engine.observe.events import OpEvent, OpInfo
 from tensorscope.engine.observe.storages import StorageListener
 
 
@@ -25,6 +25,10 @@ class Subscriber(StorageListener):
 
     needs_forward_lines = False
     """Whether the `site` of work in backward should be the forward line that caused it. Each operation pays for it."""
+
+    def watches(self, info: OpInfo) -> bool:
+        """Whether `before` and `after` are called for an operation. Asked once for each, so the others cost nothing."""
+        return True
 
     def before(self, event: OpEvent) -> None:
         pass

@@ -32,14 +32,22 @@ _SPARSE_PARTS = {
     **dict.fromkeys((torch.sparse_csc, torch.sparse_bsc), ("values", "ccol_indices", "row_indices")),
 }
 
-BACKWARD_ENTRY = "_engine_run_backward"
+BACKWARD_ENTRY = torch.autograd.graph._engine_run_backward.__code__
 """The Python function in which torch waits for a backward pass."""
+CUDA_START = torch.cuda._lazy_init.__code__
+"""Raises where there is no GPU."""
 MODULE_ENTRY = torch.nn.Module._call_impl.__code__
 """Runs every call of a module, which is its `self`."""
 OPTIMIZER_ENTRY = torch.optim.Optimizer.profile_hook_step(lambda: None).__code__
 """Runs every optimizer's `step`."""
 nodes_made: Callable[[], int] = _C._autograd._get_sequence_nr
 """How many autograd nodes this thread has made. Each is numbered by the count before it."""
+running_node: Callable[[], Any] = _C._current_autograd_node
+"""The autograd node that backward is in, or None."""
+has_any_storage: Callable[[torch.Tensor], bool] = _C._has_storage
+"""Quicker than `has_storage`, but also true of the zeros that autograd makes without memory."""
+GradientSink = _C._functions.AccumulateGrad
+"""The node that fills a leaf's `.grad`."""
 
 
 class DispatchMode(TorchDispatchMode):
@@ -205,10 +213,21 @@ def node_number(node: Any) -> int:
     return int(node._sequence_nr())
 
 
-def running_node() -> tuple[int, str] | None:
-    """The number and the name of the autograd node that backward is in."""
-    node = _C._current_autograd_node()
-    return None if node is None else (node._sequence_nr(), node.name().rpartition("::")[2])
+def saved_by(node: Any) -> Iterator[torch.Tensor]:
+    """What an autograd node keeps for backward. Reading it this way makes no checkpoint run again."""
+    for name in _saved_names(type(node)):  # type: ignore[arg-type]
+        try:
+            saved = getattr(node, name)
+        except RuntimeError:  # Backward has freed it.
+            continue
+        for each in saved if isinstance(saved, tuple) else (saved,):
+            if isinstance(tensor := getattr(each, "data", None), torch.Tensor):
+                yield tensor
+
+
+@cache
+def _saved_names(node_type: type) -> list[str]:
+    return [name for name in dir(node_type) if name.startswith("_raw_saved_")]
 
 
 def is_fake(tensor: torch.Tensor) -> bool:
@@ -275,6 +294,14 @@ def hidden_from_fast_paths(mode: TorchFunctionMode) -> Iterator[None]:
 def module_members(module: torch.nn.Module) -> dict[str, object]:
     """Its own parameters, buffers and children, without running any of its code."""
     return {**module._parameters, **module._buffers, **module._modules}
+
+
+def step_aside(mode: TorchDispatchMode) -> Callable[[], None] | None:
+    """Take the innermost mode off until the result is called. None if `mode` is not the innermost."""
+    if torch.utils._python_dispatch._get_current_dispatch_mode() is not mode:
+        return None
+    _C._pop_torch_dispatch_stack(None)
+    return lambda: _C._push_on_torch_dispatch_stack(mode)
 
 
 def without_modes() -> AbstractContextManager[object]:

@@ -6,6 +6,7 @@ from tensorscope.core.kinds import CopyKind
 from tensorscope.core.layout.strides import Layout
 from tensorscope.core.layout.views import blockers
 from tensorscope.engine.observe.bytecode import INDEXING
+from tensorscope.engine.observe.effects import FROM_OUTSIDE
 
 _MATMULS = {"@", "@=", "matmul", "einsum", "linear", "tensordot", "inner", "bilinear"}
 _RESHAPES = {"reshape", "reshape_as", "flatten", "ravel", "rearrange", "repeat", "reduce", "pack", "unpack"}
@@ -27,6 +28,10 @@ class CopyFacts:
     inside_torch: bool
     autocast: bool
     parameter: bool
+    is_trained: bool
+    """The source needs a gradient, so advice for constants and for inference does not apply."""
+    grows: bool
+    """The line keeps joining something to its own last result."""
     reshaped_to: tuple[int, ...] | None = None
 
 
@@ -54,6 +59,8 @@ def _explain(copy: CopyFacts) -> Explanation:
         cast = f", as {copy.dtypes[1]}" if copy.dtypes[0] != copy.dtypes[1] else ""
         fix = f"Create the tensor on {copy.devices[1]}, or move it once and keep it there."
         return Explanation(CopyKind.TRANSFER, f"{who} moves it from {copy.devices[0]} to {copy.devices[1]}{cast}.", fix)
+    if copy.op == "_pin_memory" or copy.op in FROM_OUTSIDE:
+        return Explanation(CopyKind.MOVE, f"{who} copies it into pinned memory, which a GPU can read by itself.")
     if copy.dtypes[0] != copy.dtypes[1]:
         return _cast(copy, who)
     if copy.reshaped_to is not None:
@@ -65,10 +72,8 @@ def _explain(copy: CopyFacts) -> Explanation:
     if copy.op in ("clone", "_to_copy", "copy_"):
         return _clone(copy, who)
     if copy.op in ("cat", "stack"):
-        fix = "If it grows step by step, allocate the whole once and write into slices."
-        return Explanation(
-            CopyKind.JOIN, f"{who} copies every piece into one new tensor.", fix if who == copy.op else None
-        )
+        fix = "It grows step by step: allocate the whole once and write into slices." if copy.grows else None
+        return Explanation(CopyKind.JOIN, f"{who} copies every piece into one new tensor.", fix)
     if copy.op in _GATHERS:
         if who == INDEXING:
             cause = "Indexing with a tensor, a list or a mask gathers the elements into new memory."
@@ -91,10 +96,11 @@ def _cast(copy: CopyFacts, who: str) -> Explanation:
         return Explanation(CopyKind.CAST, f"The gradient is cast {change}, to undo a cast on the way forward.")
     if copy.autocast and who not in _ASKED_CASTS:
         if copy.parameter:
-            fix = f"For inference, convert the model to {copy.dtypes[1]} once."
+            fix = None if copy.is_trained else f"For inference, convert the model to {copy.dtypes[1]} once."
             return Explanation(CopyKind.AUTOCAST, f"Autocast casts a parameter of {who} {change}.", fix)
         return Explanation(CopyKind.AUTOCAST, f"Autocast casts an input of {who} {change}.")
-    fix = f"Create it as {copy.dtypes[1]}, or cast it once and keep the result." if who in _ASKED_CASTS else None
+    is_avoidable = who in _ASKED_CASTS and not copy.is_trained
+    fix = f"Create it as {copy.dtypes[1]}, or cast it once and keep the result." if is_avoidable else None
     return Explanation(CopyKind.CAST, f"{who} casts it {change}.", fix)
 
 

@@ -1,5 +1,7 @@
 """Explain the failed operation that ended a trace. One that the code caught and got past is not reported."""
 
+import traceback
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,8 +9,10 @@ import torch
 
 from tensorscope.core.kinds import WarningKind
 from tensorscope.engine.diagnose import copying_fix, diagnose, sizes_asked_for
+from tensorscope.engine.observe import torch_private
 from tensorscope.engine.observe.events import OpEvent
-from tensorscope.engine.observe.sites import Line
+from tensorscope.engine.observe.fake import needs_values
+from tensorscope.engine.observe.sites import NOWHERE, Line, is_users_file
 from tensorscope.engine.observe.subscriber import Call, Subscriber
 from tensorscope.protocol.trace import LineWarning
 
@@ -34,13 +38,35 @@ class LastFailure(Subscriber):
 
     def explain(self, ending: BaseException | None) -> list[LineWarning]:
         """A warning, if the last failure is `ending` or one of its causes."""
-        for _ in range(_LONGEST_CHAIN):
-            if ending is None or self._last is None:
-                break
-            if id(ending) == self._last.error_identity[0] and str(ending) == self._last.error_identity[1]:
-                return _warnings(self._last.line, self._last.call, ending)
-            ending = ending.__cause__ or ending.__context__
+        for error in chain_of(ending):
+            if self._last and id(error) == self._last.error_identity[0] and str(error) == self._last.error_identity[1]:
+                return _warnings(self._last.line, self._last.call, error)
         return []
+
+
+def chain_of(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and then its causes."""
+    for _ in range(_LONGEST_CHAIN):
+        if error is not None:
+            yield error
+            error = error.__cause__ or error.__context__
+
+
+def lack_of_values(ending: BaseException | None) -> list[LineWarning]:
+    """A warning at the user's line, if a fake run could not go on."""
+    for error in filter(needs_values, chain_of(ending)):
+        places = [Line(frame.f_code.co_filename, number) for frame, number in traceback.walk_tb(error.__traceback__)]
+        line = next((place for place in reversed(places) if is_users_file(place.file)), NOWHERE)
+        message = f"The run stopped here: {error}. Guard this line, or run without --fake."
+        return [LineWarning(line.file, line.number, line.code, WarningKind.FAILED_OP, message)]
+    return []
+
+
+def advice_on(ending: BaseException | None) -> list[str]:
+    for error in chain_of(ending):
+        if any(frame.f_code is torch_private.CUDA_START for frame, _ in traceback.walk_tb(error.__traceback__)):
+            return ["The script could not start CUDA. With --fake it runs without a GPU, on tensors that have no data."]
+    return []
 
 
 def _warnings(line: Line, call: Call, error: BaseException) -> list[LineWarning]:

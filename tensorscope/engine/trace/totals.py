@@ -1,4 +1,4 @@
-"""Running totals by line. Their size depends on the code, and not on how long it runs."""
+"""Running totals of the copies by line. Their size depends on the code, and not on how long it runs."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -8,49 +8,75 @@ from tensorscope.engine.observe.sites import Line, Site
 from tensorscope.engine.trace.causes import CopyFacts, explain
 from tensorscope.protocol.trace import CopyPart, LineCopies, LineWarning
 
+_FEW_BYTES = 1000
+
 
 @dataclass(slots=True)
-class _Total:
-    largest: CopyFacts
+class CopyTotal:
+    """The copies that one line makes in one way."""
+
+    largest: CopyFacts | None = None
     count: int = 0
     nbytes: int = 0
-
-    def part(self) -> CopyPart:
-        copy, why = self.largest, explain(self.largest)
-        shape, stride = copy.source.shape, copy.source.stride
-        return CopyPart(why.kind, copy.op, self.count, self.nbytes, shape, stride, copy.dtypes[0], why.cause, why.fix)
+    by_first_step: int = 0
+    by_last_step: int = 0
+    """These two are `nbytes` as it was when that step ended."""
 
 
 class LineTotals:
     def __init__(self) -> None:
-        self._totals: dict[tuple[Line, bool], dict[object, _Total]] = defaultdict(dict)
+        self._totals: dict[tuple[Line, bool], dict[object, CopyTotal]] = defaultdict(lambda: defaultdict(CopyTotal))
         self._warned: Counter[tuple[Line, WarningKind, str]] = Counter()
+        self._steps = 0
 
-    def add(self, site: Site, copy: CopyFacts) -> None:
-        kind = copy.op, copy.call, copy.dtypes, copy.devices, copy.parameter and copy.autocast
-        total = self._totals[site.line, site.backward].setdefault(kind, _Total(copy))
+    def count(self, site: Site, way: object, nbytes: int) -> CopyTotal:
+        total = self._totals[site.line, site.backward][way]
         total.count += 1
-        total.nbytes += copy.nbytes
-        if copy.nbytes > total.largest.nbytes:
-            total.largest = copy
+        total.nbytes += nbytes
+        return total
 
     def warn(self, line: Line, kind: WarningKind, message: str) -> None:
         self._warned[line, kind, message] += 1
 
+    def end_step(self) -> None:
+        self._steps += 1
+        for totals in self._totals.values():
+            for total in totals.values():
+                total.by_last_step = total.nbytes
+                if self._steps == 1:
+                    total.by_first_step = total.nbytes
+
     def copies(self) -> tuple[LineCopies, ...]:
-        # Ctrl+c in the middle of `add` can leave an entry that is still empty.
-        filled = {key: [total for total in totals.values() if total.nbytes] for key, totals in self._totals.items()}
-        rows = [_row(line, backward, totals) for (line, backward), totals in filled.items() if totals]
+        rows = []
+        for (line, backward), totals in self._totals.items():
+            # Ctrl+c can leave a total that has no facts yet.
+            if described := [(total, total.largest) for total in totals.values() if total.largest]:
+                rows.append(self._row(line, backward, described))
         return tuple(sorted(rows, key=lambda row: (-row.bytes, row.file, row.line, row.backward)))
 
     def warnings(self) -> tuple[LineWarning, ...]:
         return tuple(
             LineWarning(line.file, line.number, line.code, kind, message, count)
-            for (line, kind, message), count in self._warned.items()
+            for (line, kind, message), count in sorted(self._warned.items())
         )
 
+    def _row(self, line: Line, backward: bool, totals: list[tuple[CopyTotal, CopyFacts]]) -> LineCopies:
+        parts = tuple(sorted((_part(*each) for each in totals), key=lambda part: -part.bytes))
+        count, nbytes = sum(part.count for part in parts), sum(part.bytes for part in parts)
+        repeated = sum(total.by_last_step - total.by_first_step for total, _ in totals)
+        return LineCopies(
+            *(line.file, line.number, line.code, backward, count, nbytes, parts[0].cause, parts[0].fix, parts),
+            bytes_per_step=repeated // (self._steps - 1) if self._steps > 1 else None,
+            minor=all(self._is_minor(*each) for each in totals),
+        )
 
-def _row(line: Line, backward: bool, totals: list[_Total]) -> LineCopies:
-    parts = tuple(sorted((total.part() for total in totals), key=lambda part: -part.bytes))
-    count, nbytes = sum(part.count for part in parts), sum(part.bytes for part in parts)
-    return LineCopies(line.file, line.number, line.code, backward, count, nbytes, parts[0].cause, parts[0].fix, parts)
+    def _is_minor(self, total: CopyTotal, copy: CopyFacts) -> bool:
+        converts = copy.dtypes[0] != copy.dtypes[1] or copy.devices[0] != copy.devices[1]
+        is_setup = total.nbytes == total.by_first_step if self._steps > 1 else copy.parameter and not copy.autocast
+        is_few_inside_torch = copy.inside_torch and copy.nbytes < _FEW_BYTES
+        return (converts and is_setup) or copy.op == "embedding" or is_few_inside_torch
+
+
+def _part(total: CopyTotal, copy: CopyFacts) -> CopyPart:
+    why, shape, stride = explain(copy), copy.source.shape, copy.source.stride
+    return CopyPart(why.kind, copy.op, total.count, total.nbytes, shape, stride, copy.dtypes[0], why.cause, why.fix)

@@ -2,8 +2,9 @@
 
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
@@ -12,7 +13,7 @@ from tensorscope.core.budget.models import Transformer
 from tensorscope.core.errors import InputError, UserCodeError
 from tensorscope.core.text.units import size
 from tensorscope.core.train.job import Job, OwnModel
-from tensorscope.engine.devices import Device, pick_device, using
+from tensorscope.engine.devices import Device, pick_device, restoring_tf32, using
 from tensorscope.engine.observe.fake import fake_mode
 from tensorscope.engine.observe.torch_private import load_compiler
 from tensorscope.engine.router import Context, Handlers
@@ -30,11 +31,14 @@ _LARGEST_FAKE = 2**60
 
 def train(request: Train, context: Context) -> TrainReport:
     job = request.job
-    device = Device() if job.fake else pick_device(job.device)
+    # A fake run may be for a GPU that is not here.
+    device = Device() if job.fake and job.device.lower().startswith(("cuda", "gpu")) else pick_device(job.device)
+    if job.fake:
+        device = Device()
     load_compiler()
     # From here on an interrupt is safe, and the pane may send one.
     context.progress(TrainReport())
-    advice = f"{request.how_to_fake} to count it on fake tensors, which take no memory."
+    advice = f"{request.how_to_fake} to count it on fake tensors, which have shapes and no data."
     with using(device, out_of_memory=f"{job.title} ran out of memory on {device.torch}. {advice}"):
         _refuse_what_cannot_run(job, device, advice)
         return _run(job, device, context.progress)
@@ -42,23 +46,29 @@ def train(request: Train, context: Context) -> TrainReport:
 
 def _run(job: Job, device: Device, progress: OnProgress) -> TrainReport:
     """A frame of its own, so that the model is gone before the device hands back its memory."""
-    with _task(job, device) as task:
-        trainer = Trainer(job, task, device)
-        return trainer.count() if job.fake else trainer.train(progress)
+    if not job.fake:
+        with _task(job, device) as task:
+            return Trainer(job, task, device).train(progress)
+    # The built-in models avoid the kernels that differ between devices, and keep what Budget predicts on the CPU's.
+    as_on_cuda = isinstance(job.model, OwnModel) and job.device.lower() not in ("cpu", "mps")
+    with fake_mode(as_on_cuda=as_on_cuda) as fake, _task(job, device) as task:
+        report = Trainer(job, task, device).count()
+    departures = fake.departures()
+    notes = [f"It was counted with {'CUDA' if as_on_cuda else 'the CPU'}'s kernels."] * isinstance(job.model, OwnModel)
+    for lead, found in (("", departures.made_up), ("skipped ", departures.skipped)):
+        notes += [f"{Path(each.file).name}, line {each.line}: {lead}{each.what}." for each in found]
+    return replace(report, notes=(*report.notes, *notes))
 
 
 @contextmanager
-def _task(job: Job, device: Device) -> Iterator[Task]:
+def _task(job: Job, device: Device, building: AbstractContextManager[object] | None = None) -> Iterator[Task]:
+    """`building` is entered once the user's file has run. What that file switches on ends with the task."""
     torch.manual_seed(job.seed)
-    tensors = (
-        fake_mode(as_on_cuda=isinstance(job.model, OwnModel) and job.device != "cpu") if job.fake else nullcontext()
-    )
     if isinstance(job.model, OwnModel):
-        with loaded(job.model, job.seed) as factory, tensors:
+        with restoring_tf32(), loaded(job.model, job.seed) as factory, building or nullcontext():
             yield own_task(job, factory, device.torch)
     else:
-        with tensors:
-            yield built_in(job, job.model, device.torch)
+        yield built_in(job, job.model, device.torch)
 
 
 def _refuse_what_cannot_run(job: Job, device: Device, advice: str) -> None:
@@ -76,8 +86,10 @@ def _rehearse(job: Job, device: Device) -> int:
     """The peak of the user's model, as far as fake tensors can tell. The real run reports any error."""
     if job.fake:
         return 0
-    fake, quiet, peak = replace(job, fake=True, device=device.kind), io.StringIO(), 0
-    with suppress(UserCodeError), redirect_stdout(quiet), redirect_stderr(quiet), _task(fake, Device()) as task:
+    fake, quiet, peak = replace(job, fake=True), io.StringIO(), 0
+    # The file itself runs for real, so that no library that it imports is left with fake tensors.
+    rehearsal = _task(fake, Device(), fake_mode(as_on_cuda=device.torch.type == "cuda"))
+    with suppress(UserCodeError), redirect_stdout(quiet), redirect_stderr(quiet), rehearsal as task:
         # This much is known even if the forward pass needs values.
         trained = sum(weight.numel() for weight in task.module.parameters() if weight.requires_grad)
         peak = state_memory(trained, job.recipe, Shards()).peak

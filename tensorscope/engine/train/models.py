@@ -1,4 +1,4 @@
-"""The built-in models. What they keep for backward is predicted in `core/accounting/stages.py`."""
+"""The built-in models. What they keep for backward is predicted in `core/budget/stages.py`."""
 
 from collections.abc import Callable
 from functools import partial
@@ -176,7 +176,9 @@ class TransformerModule(nn.Module):
 
 
 def compute_dtype(recipe: Recipe) -> torch.dtype:
-    return torch.float32 if recipe.sizes.compute == 4 else torch.bfloat16
+    if recipe.sizes.compute == 4:
+        return torch.float32
+    return torch.float16 if recipe.sizes.loss_scaling else torch.bfloat16
 
 
 def weight_dtype(recipe: Recipe) -> torch.dtype:

@@ -73,7 +73,7 @@ def _at_their_line(error: BaseException, path: Path, function: object) -> str:
         return f"{error.filename}, line {error.lineno}: SyntaxError: {error.msg}\n    {(error.text or '').strip()}"
     cause = clip(f"{type(error).__name__}: {error}".strip().split("\n")[0], 400)
     if needs_values(error):
-        cause = "this needs a tensor's values, and fake tensors have none; run it without --fake"
+        cause = f"{error}; run it without --fake"
     frames = list(traceback.walk_tb(error.__traceback__))
     places = [(frame.f_code.co_filename, line) for frame, line in frames if _is_theirs(frame.f_code.co_filename, path)]
     if not places and inspect.isfunction(function):

@@ -18,13 +18,23 @@ class Updater:
         # torch's loops keep one tensor's scratch alive into the next, so those get an optimizer each.
         groups = [[target] for target in self._targets] if recipe.update_scratch_bytes else [self._targets]
         self._optimizers = [_optimizer(recipe.optimizer, group, lr) for group in groups]
+        self.scaler = torch.GradScaler(self.parameters[0].device.type, enabled=recipe.sizes.loss_scaling)
+        self.param_groups = [{"params": self.parameters}]
+        """With `step`, this lets the scaler treat all the optimizers as one."""
+        self.updates = 0
 
     def clear(self) -> None:
         for parameter in self.parameters:
             parameter.grad = None
 
-    @torch.no_grad()
     def update(self) -> None:
+        """With loss scaling, a step whose gradients overflowed is skipped, and the scale is halved."""
+        self.scaler.step(self)  # type: ignore[arg-type]
+        self.scaler.update()
+
+    @torch.no_grad()
+    def step(self) -> None:
+        self.updates += 1
         if not self._has_masters:
             for optimizer in self._optimizers:
                 optimizer.step()

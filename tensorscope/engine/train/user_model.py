@@ -16,6 +16,11 @@ from tensorscope.engine.arrays import map_tensors, tensors_within
 from tensorscope.engine.train.source import Factory
 from tensorscope.engine.train.task import Task, initialize
 
+_HALF_ADAM = (
+    "The fused update here does its sums in float32. torch's default Adam does them in float16, where its eps is 0, "
+    "and can give NaN. Precision fp16 keeps float32 weights and scales the loss."
+)
+
 
 def own_task(job: Job, factory: Factory, device: torch.device) -> Task:
     taken = {key: size for key, size in job.sizes.items() if key in inspect.signature(factory).parameters}
@@ -23,15 +28,16 @@ def own_task(job: Job, factory: Factory, device: torch.device) -> Task:
     if any(map(nn.parameter.is_lazy, module.parameters())):
         with torch.no_grad():
             _call(module, inputs)
-    # With fp32 and amp the model keeps the dtypes that it chose.
-    narrow = torch.bfloat16 if job.recipe.sizes.weight == 2 else None
+    # With fp32 and amp the model keeps the dtypes that it chose. Loss scaling needs float32 weights.
+    sizes = job.recipe.sizes
+    dtype = torch.bfloat16 if sizes.weight == 2 else torch.float32 if sizes.loss_scaling else None
 
     def place(tensor: Tensor) -> Tensor:
-        placed = tensor.detach().to(device=device, dtype=narrow if tensor.is_floating_point() else None)
+        placed = tensor.detach().to(device=device, dtype=dtype if tensor.is_floating_point() else None)
         return placed.requires_grad_(tensor.requires_grad)
 
     inputs = map_tensors(place, inputs)
-    (module.bfloat16() if narrow else module).to(device)
+    module.to(device, dtype)
     if job.init != "auto" and not job.fake:
         initialize(module, job.init)
     layers = _layers(module)
@@ -44,7 +50,8 @@ def own_task(job: Job, factory: Factory, device: torch.device) -> Task:
     tokens = first.numel() if ids or not first.dim() else len(first)
     unused = [key for key in job.sizes if key not in taken]
     notes = [f"{job.model.name} has no argument for {listing(unused)}, so it keeps its own."] * bool(unused)
-    notes += ["Real kernels may keep more or less than their fake stand-ins do."] * job.fake
+    if job.recipe.optimizer in ("adam", "adamw") and any(w.dtype == torch.float16 for w in module.parameters()):
+        notes.append(_HALF_ADAM)
     unit = "tokens" if ids else "samples"
     return Task(module, lambda: inputs, lambda batch: _loss(_call(module, batch)), layers, tokens, unit, tuple(notes))
 

@@ -1,6 +1,7 @@
 """From the napkin's 6ND and bytes a parameter to what was measured, one difference at a time."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from rich.text import Text
 
@@ -34,15 +35,17 @@ def flop_terms(run: TrainRun, model: Model, flops: Flops) -> list[Term]:
 
 def memory_terms(run: TrainRun, memory: StepMemory) -> list[Term]:
     recipe, held = run.job.recipe, memory.at_peak
+    if run.precision in ("float16", "bfloat16"):
+        recipe = replace(recipe, precision="bf16")  # Its sizes are those of any 16-bit model.
     weight = recipe.sizes.weight
     each, state = 2 * weight + recipe.optimizer_bytes, memory.parameters + memory.gradients + memory.optimizer
-    kept = "saved for backward" + (", with bf16 weights" if recipe.sizes.autocast else "")
+    kept = "saved for backward" + (", with 16-bit weights" if recipe.sizes.autocast else "")
     return [
         (f"{each} B × N", each * run.parameters, f"{weight} weight + {weight} gradient + {state_working(recipe)}"),
         ("other state", state - each * run.parameters, "frozen or unused weights, or another dtype"),
         ("gradients", held.gradients - memory.gradients, "not made yet at the peak"),
         ("activations", held.activations, kept),
-        ("scratch", held.scratch, f"short-lived tensors during {memory.peak_during.in_words}"),
+        ("other", held.scratch, f"short-lived results during {memory.peak_during.in_words}"),
     ]
 
 

@@ -2,18 +2,23 @@
 
 from rich.text import Text
 
+from tensorscope.core.text.units import size
+from tensorscope.protocol.train import Measurement
 from tensorscope.render.sheet import GUTTER, beside, fit, paragraph
-from tensorscope.render.styles import MUTED
+from tensorscope.render.styles import MUTED, STRONG
+from tensorscope.render.text import spread
+from tensorscope.render.trace.chart import chart_lines
+from tensorscope.render.trace.entries import AMOUNT_WIDTH, column_widths, entry_row
+from tensorscope.render.trace.memory import OTHER_MEANS, live_entries
 from tensorscope.render.train.curves import loss_lines, scale_lines
 from tensorscope.render.train.modules import module_lines
 from tensorscope.render.train.napkin import napkin_lines
 from tensorscope.render.train.run import TrainRun
-from tensorscope.render.train.table import headline, table_entries
-from tensorscope.render.train.timeline import timeline_lines
+from tensorscope.render.train.table import headline, table_entries, words_explained
 
 VIEWS = ("overview", "napkin", "memory", "modules", "loss", "scale")
 _LOWEST_CHART = 8
-_PRINTED_CHART = 13
+_PRINTED_CHART, _PRINTED_MEMORY = 13, 24
 _WIDE, _WIDEST = 100, 170
 
 
@@ -25,7 +30,7 @@ def train_page(run: TrainRun, earlier: TrainRun | None, view: str, width: int, h
     if view == "napkin" and (lines := napkin_lines(run, width)):
         return [headline(run, width), *lines]
     if view == "memory" and report.measured:
-        return timeline_lines(report.measured.timeline, width, height)
+        return _memory_lines(report.measured, width, height)
     if view == "modules" and report.measured:
         return module_lines(report.measured.modules, width)
     if view == "loss" and report.losses:
@@ -35,6 +40,19 @@ def train_page(run: TrainRun, earlier: TrainRun | None, view: str, width: int, h
     lacks_values = run.job.fake and view in ("loss", "scale")
     why = "Fake tensors have shapes but no values. Turn fake off to see this." if lacks_values else "Not measured yet."
     return [headline(run, width), *paragraph(0, why, width, MUTED).lines]
+
+
+def _memory_lines(measured: Measurement, width: int, height: int) -> list[Text]:
+    """The chart, and as many of the lines that hold the peak as there is room for."""
+    entries = live_entries(measured.alive_at_peak, measured.memory.peak)
+    shown = entries[: max(0, min(height - _LOWEST_CHART - 1, height // 2))]
+    widths = column_widths(shown, width)
+    rows = [entry_row(entry, widths) for entry in shown]
+    if len(shown) < len(entries) and rows:
+        rest = measured.alive_at_peak[len(rows) - 1 :]
+        rows[-1] = Text(f"{size(sum(row.bytes for row in rest)):>{AMOUNT_WIDTH}}  {len(rest):,} more lines", MUTED)
+    table = [spread(Text("Alive at the peak", STRONG), Text(OTHER_MEANS, MUTED), width), *rows] if rows else []
+    return [*chart_lines(measured.timeline, width, height - len(table)), *table]
 
 
 def _overview(run: TrainRun, earlier: TrainRun | None, width: int, height: int) -> list[Text]:
@@ -48,20 +66,21 @@ def _overview(run: TrainRun, earlier: TrainRun | None, width: int, height: int) 
     if measured is None or room < _LOWEST_CHART:
         return table
     if not run.report.losses or width < _WIDE:
-        return [*table, Text(), *timeline_lines(measured.timeline, width, room)]
+        return [*table, Text(), *chart_lines(measured.timeline, width, room)]
     if room >= 3 * _LOWEST_CHART and run.report.scales:
         curves = [*loss_lines(run, earlier, right, room // 2), Text(), *scale_lines(run, right, (room - 1) // 2)]
     else:
         curves = loss_lines(run, earlier, right, room)
-    return [*table, Text(), *beside(timeline_lines(measured.timeline, left, room), curves, left)]
+    return [*table, Text(), *beside(chart_lines(measured.timeline, left, room), curves, left)]
 
 
 def printed_page(run: TrainRun, width: int) -> list[Text]:
     """Every view that has something to show, one under another."""
     report = run.report
-    sections = [fit(table_entries(run, None, width)), napkin_lines(run, width)]
+    title, *table = fit(table_entries(run, None, width))
+    sections = [[title, *filter(None, [words_explained(run)]), *table], napkin_lines(run, width)]
     if report.measured:
-        sections.append(timeline_lines(report.measured.timeline, width, _PRINTED_CHART))
+        sections.append(_memory_lines(report.measured, width, _PRINTED_MEMORY))
         sections.append(module_lines(report.measured.modules, width))
     if report.losses:
         sections.append(loss_lines(run, None, width, _PRINTED_CHART))

@@ -43,7 +43,7 @@ class TrainRun:
         return "samples" if isinstance(self.shape, Cruncher) else self.report.unit
 
     @property
-    def flop_per_s(self) -> float | None:
-        """Without what is recomputed."""
-        report = self.report
-        return report.measured.flops.useful / report.speed.seconds if report.measured and report.speed else None
+    def precision(self) -> str:
+        """The setting, unless that has left the user's model in other dtypes than float32."""
+        setting, dtypes = self.job.recipe.precision, self.report.weight_dtypes
+        return " and ".join(dtypes) if setting == "fp32" and dtypes not in ((), ("float32",)) else setting

@@ -4,14 +4,15 @@ import math
 
 from rich.text import Text
 
-from tensorscope.core.budget.models import Transformer
+from tensorscope.core.budget.models import Cruncher, Transformer
 from tensorscope.core.kinds import MemoryKind
 from tensorscope.core.text import units
-from tensorscope.core.text.units import figures, percent, size
-from tensorscope.render.budget.parts import part_label
+from tensorscope.core.text.units import figures, size
 from tensorscope.render.sheet import SheetEntry, line, paragraph
 from tensorscope.render.styles import BAD, CAUTION, GOOD, KEY, MUTED, STRONG
 from tensorscope.render.text import dotted, plain
+from tensorscope.render.trace.chart import kind_label
+from tensorscope.render.trace.compute import mfu_text
 from tensorscope.render.train.run import TrainRun
 
 _LABEL, _COLUMN, _GAP = 14, 12, 8
@@ -20,8 +21,9 @@ _NAPKIN = {"forward": "2", "backward": "4", "total": "6"}
 
 
 def headline(run: TrainRun, width: int) -> Text:
-    precision = run.job.recipe.precision
-    precision += " precision" * (precision in ("amp", "master"))
+    precision = run.precision + " precision" * (run.precision in ("amp", "master"))
+    if run.precision == "fp32" and not (run.shape or run.report.weight_dtypes):
+        precision = "its own dtypes"
 
     def with_unit(unit: str) -> Text:
         sizes = [f"N = {run.parameters:,}{unit}", f"D = {run.tokens:,} {run.unit}"] * bool(run.parameters)
@@ -29,6 +31,12 @@ def headline(run: TrainRun, width: int) -> Text:
 
     whole = with_unit(" parameters")
     return whole if whole.cell_len <= width else with_unit("")
+
+
+def words_explained(run: TrainRun) -> Text:
+    """Those in the headline that a newcomer cannot know."""
+    cruncher = "cruncher: a stack of square matrices" * isinstance(run.shape, Cruncher)
+    return Text.assemble(dotted([cruncher, "fake: tensors without data" * run.job.fake]), style=MUTED)
 
 
 def _agreement(predicted: int | None, measured: int | None) -> tuple[str, str]:
@@ -89,24 +97,24 @@ def _memory(run: TrainRun, earlier: TrainRun | None) -> list[SheetEntry]:
             note = f"{size(getattr(known, part) / max(1, run.tokens))} a {run.unit[:-1]}"
         else:
             note = f"{figures(getattr(known, part) / max(1, run.parameters))} B a parameter"
-        label = part if part == "peak" else part_label(MemoryKind(part))
+        label = part if part == "peak" else kind_label(MemoryKind(part))
         expected, found = ("–" if amount is None else size(amount) for amount in (predicted, measured))
         row = _row(run, label, expected, found, _agreement(predicted, measured), note)
         entries.append(SheetEntry({"peak": 1, "activations": 2}.get(part, 4), [row]))
     return entries
 
 
-def _speed(run: TrainRun) -> list[SheetEntry]:
-    speed, rate = run.report.speed, run.flop_per_s
-    if speed is None or rate is None:
+def _speed(run: TrainRun, width: int) -> list[SheetEntry]:
+    speed = run.report.speed
+    if speed is None:
         return []
-    pace = [f"{figures(run.tokens / speed.seconds)} {run.unit}/s", units.flop_rate(rate)]
+    pace = [f"{figures(run.tokens / speed.seconds)} {run.unit}/s", units.flop_rate(speed.flop_per_s)]
     took = plain(f"{units.duration(speed.seconds)} on {run.report.device}", STRONG)
     entries = [line(3, "step time".ljust(_LABEL), dotted([took, *pace]))]
-    if peak := speed.rated_peak or speed.matmul_rate:
-        of = f"the dense {speed.dtype} peak" if speed.rated_peak else f"the {speed.dtype} matmul rate measured here"
-        share = (percent(rate / peak), STRONG)
-        entries.append(line(5, "MFU".ljust(_LABEL), share, (f" of {of}, {units.flop_rate(peak)}", MUTED)))
+    if mfu := mfu_text(speed):
+        # An MFU over 100 % is never shown without its explanation.
+        why = paragraph(0, speed.over_peak, width, CAUTION, " " * _LABEL).lines if speed.over_peak else ()
+        entries.append(SheetEntry(5, [Text("MFU".ljust(_LABEL)) + mfu, *why]))
     return entries
 
 
@@ -126,7 +134,7 @@ def table_entries(run: TrainRun, earlier: TrainRun | None, width: int) -> list[S
         entries.append(
             paragraph(1, "All on one device, with nothing split: ZeRO is not applied.", width, lead=" " * _LABEL)
         )
-    entries += _speed(run)
+    entries += _speed(run, width)
     if run.report.losses:
         entries.append(line(0 if run.report.diverged_at else 3, "loss".ljust(_LABEL), loss_summary(run)))
     notes = list(run.report.notes)

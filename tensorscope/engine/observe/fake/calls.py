@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import Tensor
@@ -19,6 +18,7 @@ from tensorscope.engine.observe.fake.run import FakeRun
 from tensorscope.engine.observe.fake.tensors import GPU, HOST, has_values
 
 _MOST_MADE_UP_BYTES = 1 << 26
+_ONE_THREAD = "HF_DEACTIVATE_ASYNC_LOAD"
 _FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor)
 
 
@@ -30,7 +30,7 @@ def redirect(run: FakeRun) -> None:
         with mode:
             return original(*args, **kwargs)
 
-    run.wrap(torch.autograd, torch_private.BACKWARD_ENTRY, backward)
+    run.wrap(torch.autograd, torch_private.BACKWARD_ENTRY.co_name, backward)
     run.wrap(torch_private.DefaultDevice, "__init__", lambda init, self, device: init(self, run.device_for(device)))
     run.wrap(torch.GradScaler, "__init__", _scaler_on_cpu)
     run.wrap(DataLoader, "__init__", _loader_without_workers)
@@ -38,7 +38,9 @@ def redirect(run: FakeRun) -> None:
     # It draws again until every value is within bounds.
     run.wrap(torch.nn.init, "_no_grad_trunc_normal_", lambda original, tensor, *args, **kwargs: tensor)
     # transformers would convert real weights on threads of its own, which no mode reaches.
-    run.undo.enter_context(mock.patch.dict(os.environ, HF_DEACTIVATE_ASYNC_LOAD="1"))
+    if _ONE_THREAD not in os.environ:
+        os.environ[_ONE_THREAD] = "1"
+        run.undo.callback(os.environ.pop, _ONE_THREAD, None)
 
 
 class _Calls(TorchFunctionMode):

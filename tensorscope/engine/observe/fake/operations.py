@@ -6,7 +6,6 @@ Indices, masks and step counters stay real that way, and code branches on them a
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import torch
@@ -30,7 +29,6 @@ _GROWS = ("resize_", "resize_as_")
 # The real kernels give contiguous results, where torch's fake ones keep the strides of their input.
 _MAKE_CONTIGUOUS = ("native_layer_norm", "native_layer_norm_backward")
 _META = torch.device("meta")
-_info = cache(OpInfo.of)
 
 
 class NeedsValues(Exception):
@@ -64,11 +62,11 @@ class FakeOperations(torch_private.DispatchMode):
         self._predictions: dict[object, _Prediction] = {}
 
     def __torch_dispatch__(self, op: Op, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        kwargs, info = kwargs or {}, _info(op)
+        kwargs, info = kwargs or {}, OpInfo.of(op)
         if torch_private.is_higher_order(op):
             raise NeedsValues(f"{info.name} runs only when compiled, which fake tensors cannot follow")
         if info.effect is OpEffect.VIEW and not torch.is_inference_mode_enabled():
-            return op(*args, **kwargs)
+            return torch_private.kernel_of(op)(*args, **kwargs)
         with torch_private.unwatched():
             inputs = tensors_in([*args, *kwargs.values()])
             if any(map(torch_private.is_wrapper, inputs)):
@@ -87,7 +85,7 @@ class FakeOperations(torch_private.DispatchMode):
             # The loss scaler is told that nothing overflowed, so that it skips no step.
             return args[0] if info.name == "_amp_update_scale_" else None
         if info.name == "_pin_memory":
-            info, args, kwargs = _info(torch.ops.aten.clone.default), args[:1], {}
+            info, args, kwargs = OpInfo.of(torch.ops.aten.clone.default), args[:1], {}
         if info.name == "index":
             args = (args[0], _without_known_masks(args[1]))
             inputs = tensors_in(args)
@@ -109,8 +107,11 @@ class FakeOperations(torch_private.DispatchMode):
             tensors.forget_values(tensor)
         for place, spec in prediction.resized.items():
             inputs[place].set_(tensors.fake_tensor(spec, inputs[place].device))  # type: ignore[call-overload]
-        result = _replaced(prediction.result, _Input, lambda given: inputs[given.place])
-        result = _replaced(result, TensorSpec, lambda spec: tensors.fake_tensor(spec, device))
+        result = _replaced(
+            prediction.result,
+            (_Input, TensorSpec),
+            lambda each: inputs[each.place] if type(each) is _Input else tensors.fake_tensor(each, device),
+        )
         if isinstance(result, torch.Tensor) and result.dtype == torch.bool and result.numel() == 1:
             tensors.forget_values(result, _likely_truth(info, args, kwargs))
         return result
@@ -122,12 +123,17 @@ class FakeOperations(torch_private.DispatchMode):
         return value
 
     def _predicted(self, info: OpInfo, args: Sequence[Any], kwargs: Any, inputs: list[torch.Tensor]) -> _Prediction:
-        key = id(info), _signature(args), _signature(tuple(kwargs.items())), torch.get_default_dtype()
-        if key not in self._predictions:
+        key = (
+            id(info),
+            _signature(args),
+            _signature(tuple(kwargs.items())) if kwargs else None,
+            torch.get_default_dtype(),
+        )
+        if (known := self._predictions.get(key)) is None:
             if len(self._predictions) > _MOST_REMEMBERED:
                 self._predictions.clear()
-            self._predictions[key] = _predict(info, args, kwargs, inputs)
-        return self._predictions[key]
+            known = self._predictions[key] = _predict(info, args, kwargs, inputs)
+        return known
 
 
 def _touches_no_elements(info: OpInfo) -> bool:
@@ -140,7 +146,7 @@ def _common_device(inputs: Sequence[torch.Tensor]) -> torch.device:
     return _META if _META in devices else GPU if GPU in devices else HOST
 
 
-def _replaced(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
+def _replaced(value: Any, kind: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, kind):
         return change(value)
     if type(value) in (list, tuple):
@@ -150,6 +156,8 @@ def _replaced(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
 
 def _signature(value: Any) -> object:
     """All that the shapes and dtypes of the results can depend on."""
+    if type(value) is int or value is None:
+        return value
     if isinstance(value, torch.Tensor):
         return value.shape, value.stride() if value.layout == torch.strided else value.layout, value.dtype
     if isinstance(value, list | tuple):

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
-from unittest import mock
 
 import torch
 
 from tensorscope.engine.observe import sites
 from tensorscope.engine.observe.fake.tensors import GPU, HOST
 from tensorscope.engine.observe.sites import Line
+from tensorscope.protocol.trace import Departure, Departures
+
+_MOST_A_LINE = 4
 
 
 @dataclass
@@ -44,11 +46,22 @@ class FakeRun:
         self.made_up[sites.running_line(), what] += 1
 
     def note_skipped(self, what: str) -> None:
-        self.skipped[sites.running_line(), what] += 1
+        line = sites.running_line()
+        # A line that numbers its checkpoints would otherwise get a row for each.
+        earlier = [told for place, told in self.skipped if place == line]
+        self.skipped[line, what if what in earlier or len(earlier) < _MOST_A_LINE else "more of the same"] += 1
+
+    def departures(self) -> Departures:
+        made_up, skipped = (
+            [Departure(line.file, line.number, line.code, what, count) for (line, what), count in counts.items()]
+            for counts in (self.made_up, self.skipped)
+        )
+        return Departures(made_up, skipped)
 
     def replace(self, owner: object, name: str, stand_in: object) -> None:
         """Until the run ends."""
-        self.undo.enter_context(mock.patch.object(owner, name, stand_in))
+        self.undo.callback(setattr, owner, name, getattr(owner, name))
+        setattr(owner, name, stand_in)
 
     def wrap(self, owner: object, name: str, wrapper: Callable[..., Any]) -> None:
         """Have `wrapper(original, *args, **kwargs)` called in a function's place.

@@ -1,195 +1,106 @@
-"""Real training steps beside their prediction."""
+"""Training: a model's steps beside their prediction, or the profile of the user's own script."""
 
+import shlex
 from collections.abc import Mapping
 from typing import ClassVar
 
-from rich.text import Text
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
-from tensorscope.core.budget.models import Transformer
-from tensorscope.core.budget.options import FieldError, switch
-from tensorscope.core.errors import Interrupted, TensorscopeError
-from tensorscope.core.text.files import as_path
-from tensorscope.core.train.job import OPTIONS, Job, OwnModel, read_job
-from tensorscope.protocol.trace_file import load_report
-from tensorscope.protocol.train import Train, TrainReport
-from tensorscope.render.sheet import paragraph
-from tensorscope.render.styles import BAD
-from tensorscope.render.train.page import VIEWS, train_page
-from tensorscope.render.train.run import TrainRun
-from tensorscope.ui.pane import Shared
+from tensorscope.core.budget.options import switch
+from tensorscope.core.errors import InputError
+from tensorscope.core.text.files import read_json
+from tensorscope.core.train.job import OPTIONS
+from tensorscope.protocol.trace_file import is_report
+from tensorscope.ui.pane import Pane, Shared
+from tensorscope.ui.panes.train.script_sheet import SCRIPT_OPTIONS, ScriptSheet
+from tensorscope.ui.panes.train.step_sheet import StepSheet
 from tensorscope.ui.widgets.dialogs import ask_file_to_open
-from tensorscope.ui.widgets.form import ChoiceField, Field
-from tensorscope.ui.widgets.options import OptionForm
-from tensorscope.ui.widgets.worksheet import Pages, WorksheetPane
 
 _RUN = switch("run", "", "")
-_STOPPED = "stopped · enter runs again"
-_QUICK_FLOPS, _QUICK_BYTES = 1e10, 1e9
+_STEP_KEYS = (*(option.key for option in OPTIONS), "view")
 
 
-class TrainPane(WorksheetPane):
+class TrainPane(Pane):
     HELP = (
         "Real training steps, with the formulas of Budget beside what torch really did. N is the parameters, and D "
-        "the tokens in one step. The prediction follows every key; enter or r measures, and a small model runs "
-        "again by itself when a ‹choice› changes. f counts on fake tensors, which have no data, so any size fits. "
-        "Your own model is file.py:function, where the function returns (module, inputs). ctrl+c stops a run."
+        "the tokens in one step. The cruncher is a stack of square matrices. The prediction follows every key; enter "
+        "or r measures. f counts on fake tensors, which have shapes and no data, so any size fits. s switches to "
+        "profiling a script of your own: its peak memory, leaks, FLOPs and copies, by line. ctrl+c stops a run."
     )
-    SETTINGS = (*(option.key for option in OPTIONS), "view", "run", "report")
+    SETTINGS = tuple(dict.fromkeys((*_STEP_KEYS, *(option.key for option in SCRIPT_OPTIONS), "report", "run")))
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("r", "submit", "run", tooltip="run the steps, and measure one"),
-        Binding("f", "fake", "fake", tooltip="count the step on fake tensors, or go back to real ones"),
-        Binding("ctrl+o", "open", "open model", tooltip="open a config.json or a file.py:function"),
+        Binding("s", "show_script(True)", "your script", tooltip="profile a script of your own"),
+        Binding("s", "show_script(False)", "model", tooltip="go back from a script to a model's steps"),
+        Binding("ctrl+o", "open", "open", tooltip="open a script, a report, a config.json or a file.py:function"),
     ]
 
     def __init__(self, shared: Shared) -> None:
-        self._pages = Pages(VIEWS, self._page)
-        super().__init__(shared, OptionForm("The step", OPTIONS, widths=(24, 14, 23, 21)), self._pages)
-        self._run = TrainRun(read_job({}))
-        self._earlier: TrainRun | None = None
-        self._failure = ""
-        self._opened = False
-        self._wanted: object | None = None
-        """Stands for the request whose answer is awaited."""
-        self._working: object | None = None
-        """Stands for the request that the engine has taken up. It may be busy with Bench's instead."""
+        super().__init__(shared)
+        self._steps, self._script = StepSheet(shared), ScriptSheet(shared)
+        self._script.display = False
+
+    @property
+    def _front(self) -> StepSheet | ScriptSheet:
+        return self._script if self._script.display else self._steps
+
+    def compose(self) -> ComposeResult:
+        yield self._steps
+        yield self._script
 
     def enter(self) -> None:
-        super().enter()
-        # Later, since settings may be about to arrive.
-        self.attempt(self._open)
-
-    async def _open(self) -> None:
-        if not self._opened:
-            self._opened = True
-            if not self._read_form():
-                self._start()
+        self._front.enter()
 
     async def configure(self, settings: Mapping[str, str]) -> None:
-        self._opened = True
-        if "report" in settings:
-            copies = load_report(as_path(settings["report"])).findings.copies
-            self._pages.report(", ".join(f"{row.file}:{row.line}" for row in copies))
-            return
+        """A `script` or a `report` goes to the script's sheet, and anything else to the model's."""
         asked = _RUN.read(settings["run"]) == "on" if "run" in settings else None
-        self.views.show(settings.get("view", self.views.view))
-        self.form.fill({key: text for key, text in settings.items() if key not in ("view", "run")})
-        error = self._read_form()
-        self._earlier = None
-        if error:
-            raise error
-        if asked or (asked is None and self._is_quick() and not (self._wanted or self._run.report.measured)):
-            self._start()
+        is_script = any(settings.get(key, "").strip() for key in ("script", "report"))
+        if stray := [key for key in settings if not is_script and key not in (*_STEP_KEYS, "run") and settings[key]]:
+            raise InputError(f"the setting {stray[0]!r} is for a script, so set script too")
+        self._steps.is_opened = True
+        self.action_show_script(is_script)
+        if is_script:
+            self._script.fill(settings, run=asked is not False)
+        else:
+            self._steps.fill({key: text for key, text in settings.items() if key in _STEP_KEYS}, asked)
 
     def current_settings(self) -> Mapping[str, str]:
-        return {**super().current_settings(), "run": "off"}
+        return {**self._steps.current_settings(), "run": "off"}
 
-    def on_field_changed(self, event: Field.Changed) -> None:
-        if not self._read_form() and isinstance(event.field, ChoiceField) and self._is_quick():
-            self._start()
+    def set_aside(self) -> object:
+        return self._script.display, self._steps.set_aside(), self._script.set_aside()
 
-    def action_submit(self) -> None:
-        # A config.json may have changed on disk.
-        if not self._read_form():
-            self.action_answers()
-            self._start()
-
-    def action_fake(self) -> None:
-        self.form.fill({"fake": "off" if self.form.texts["fake"] == "on" else "on"})
-        if not self._read_form() and (self._run.job.fake or self._is_quick()):
-            self._start()
-
-    def _start(self) -> None:
-        self._abandon()
-        self._wanted = ticket = object()
-        self._failure = ""
-        job = self._run.job
-        self._show(TrainRun(job), "starting…")
-        self.attempt(lambda: self._train(job, ticket), newest_of="train")
-
-    def action_cancel(self) -> None:
-        self._wanted = None
-        self._show(self._run, _STOPPED)
+    def restore(self, kept: object) -> None:
+        assert isinstance(kept, tuple)
+        self._steps.restore(kept[1])
+        self._script.restore(kept[2])
+        self.action_show_script(kept[0])
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return bool(self._wanted) if action == "cancel" else super().check_action(action, parameters)
+        if action == "cancel":
+            return self._front.check_action(action, parameters)
+        return action != "show_script" or parameters != (self._script.display,)
+
+    def action_cancel(self) -> None:
+        self._front.action_cancel()
+
+    def action_show_script(self, shown: bool) -> None:
+        if shown != self._script.display:
+            self._script.display, self._steps.display = shown, not shown
+            if self.display:
+                self.screen.set_focus(None)
+                self._front.enter()
 
     def action_open(self) -> None:
         async def choose() -> None:
-            if path := await ask_file_to_open(self.app, "Open a model", "A config.json, or file.py:function."):
-                self.form.fill({"model": str(path)})
-                self._read_form()
+            hint = "A script, a trace report, a config.json, or file.py:function."
+            if not (path := await ask_file_to_open(self.app, "Open", hint)):
+                return
+            if path.suffix.lower() in (".py", ".ipynb"):
+                await self.configure({"script": shlex.quote(str(path)), "run": "off"})
+            elif path.suffix.lower() == ".json" and is_report(read_json(path)):
+                await self.configure({"report": str(path)})
+            else:
+                await self.configure({"model": str(path), "run": "off"})
 
         self.attempt(choose)
-
-    async def _train(self, job: Job, ticket: object) -> None:
-        def progress(report: TrainReport) -> None:
-            first, self._working = self._working is not ticket, ticket
-            if self._wanted is ticket:
-                step = f"step {len(report.losses):,} of {report.steps:,}" if report.steps else "measuring…"
-                self._show(TrainRun(job, report), f"{step} · ctrl+c stops")
-            elif first:
-                self.shared.jobs.interrupt()
-
-        run, status, failure = None, "", ""
-        try:
-            run = TrainRun(job, await self.shared.jobs.ask(Train(job, how_to_fake="Press f"), progress))
-        except Interrupted:
-            status = _STOPPED
-        except TensorscopeError as error:
-            status, failure = "enter runs again", str(error)
-        if self._wanted is ticket:
-            self._wanted, self._failure = None, failure
-            self._show(run or self._run, status)
-
-    def _abandon(self) -> None:
-        if self._wanted and self._working is self._wanted:
-            self.shared.jobs.interrupt()
-        self._wanted = None
-
-    def _is_quick(self) -> bool:
-        """Whether a run may start unasked. The user's own code never does."""
-        predicted = self._run.predicted
-        if predicted is None:
-            return False
-        return self._run.job.fake or (predicted.flops.total < _QUICK_FLOPS and predicted.memory.peak < _QUICK_BYTES)
-
-    def _read_form(self) -> FieldError | None:
-        try:
-            job = read_job(self.form.texts)
-        except FieldError as error:
-            self.form.complain(error)
-            return error
-        self.form.complain(None)
-        self.form.suggest(_stand_ins(job))
-        if job != self._run.job:
-            self._abandon()
-            self._failure = ""
-            if self._run.report.measured:
-                self._earlier = self._run
-            if self._earlier and self._earlier.job.model.name != job.model.name:
-                self._earlier = None
-            self._show(TrainRun(job), "enter measures it")
-        return None
-
-    def _show(self, run: TrainRun, status: str) -> None:
-        self._run = run
-        self._pages.report(status)
-
-    def _page(self, view: str, width: int, height: int) -> list[Text]:
-        if not self._failure:
-            return train_page(self._run, self._earlier, view, width, height)
-        cause, *source = self._failure.split("\n")
-        lines = [*paragraph(0, cause, width, BAD, Text("✗ ", BAD)).lines]
-        lines += [text for code in source for text in paragraph(0, code.strip(), width, lead="    ").lines]
-        return [*lines, Text(), *train_page(self._run, None, view, width, max(1, height - len(lines) - 1))]
-
-
-def _stand_ins(job: Job) -> dict[str, str]:
-    """What the empty fields stand for."""
-    model, recipe = job.model, job.recipe
-    if isinstance(model, OwnModel):
-        return dict.fromkeys(("dim", "layers", "batch", "seq", "data"), "its own") | {"steps": "auto"}
-    seq = str(recipe.seq) if isinstance(model, Transformer) else "–"
-    sizes = {"dim": str(model.dim), "layers": str(model.layers), "batch": str(recipe.batch), "seq": seq}
-    return sizes | {"data": "synthetic", "steps": "auto"}
