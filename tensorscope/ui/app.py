@@ -27,7 +27,7 @@ from tensorscope.ui.filters import AsciiOnly, SixteenColours
 from tensorscope.ui.guide import MainScreen
 from tensorscope.ui.keys import KeyAction, actions_of
 from tensorscope.ui.pane import GiveUp, OpenPane, Pane, Shared
-from tensorscope.ui.panes import PANES
+from tensorscope.ui.panes import PANE_KEYS, PANES
 from tensorscope.ui.textual_patches.crash_log import CrashLoggingApp
 from tensorscope.ui.textual_patches.key_order import KeyOrderApp
 from tensorscope.ui.textual_patches.partial_repaint import PartialRepaintApp
@@ -35,7 +35,6 @@ from tensorscope.ui.theme import app_theme, named_colours
 from tensorscope.ui.widgets.chrome import SMALLEST_WINDOW, KeyHints, Tabs, TooSmall
 
 _NOTICE_SECONDS = 10
-_PANES_WITH_F_KEYS = 6  # F8 and F9 are taken.
 
 
 class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
@@ -47,8 +46,8 @@ class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
         Binding("f1", "help", "help", show=False, priority=True),
         Binding("question_mark", "help", show=False),
         *(
-            Binding(f"f{number + 1}", f"pane({name!r})", f"go to {name.title()}", show=False, priority=True)
-            for number, name in enumerate(PANES[:_PANES_WITH_F_KEYS], start=1)
+            Binding(key, f"pane({name!r})", f"go to {name.title()}", show=False, priority=True)
+            for name, key in PANE_KEYS.items()
         ),
         *(Binding(str(number), f"pane({name!r})", show=False) for number, name in enumerate(PANES, start=1)),
         Binding("ctrl+c", "interrupt", "interrupt the running work", show=False, priority=True),
@@ -213,7 +212,9 @@ class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
             self.post_message(GiveUp(error))
 
     def _show_status(self) -> None:
-        self._tabs.status = self.shared.session.device or "loading torch…"
+        device = self.shared.session.device
+        # A screenshot is the same on every machine.
+        self._tabs.status = "" if self.is_headless else device or "loading torch…"
         self._tabs.redraw()
 
     def _make_pane(self, name: str) -> Pane:

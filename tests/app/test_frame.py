@@ -132,8 +132,17 @@ async def test_every_tab_can_be_clicked():
     async with running() as ui:
         for name in ("Budget", "Dtypes", "Learn", "Tensor"):
             await ui.click(name)
-            assert f"[{name}]" in ui.text
-        assert ui.text.replace("[", " ").replace("]", " ").lower().split()[: len(PANES)] == list(PANES)
+            assert f" {name}]" in ui.text
+
+
+@synchronous
+async def test_each_tab_shows_the_key_that_opens_it():
+    async with running() as ui:
+        tabs = re.findall(r"(F\d) ([A-Z]\w+)", ui.text.splitlines()[0])
+        assert [name.lower() for _, name in tabs] == list(PANES)
+        for key, name in tabs:
+            await ui.press(key.lower())
+            assert f"[{key} {name}]" in ui.text
 
 
 def test_a_screenshot_is_the_same_each_time(cli, tmp_path):

@@ -208,7 +208,7 @@ async def test_b_sends_the_mfu_to_budget():
     mfu = budget_handover(run.fastest, run, find_gpu("h100"))[0]["mfu"]
     async with running((120, 40), pane="bench", settings=LOADED) as ui:
         await ui.press("f5", "v", "f4", "b")
-        assert "[Budget]" in ui.text and "[overview]" in ui.text and mfu.endswith("%") and mfu in ui.text
+        assert "[F5 Budget]" in ui.text and "[overview]" in ui.text and mfu.endswith("%") and mfu in ui.text
 
 
 def test_an_mfu_goes_to_budget_with_the_gpu_that_it_is_of():

@@ -48,7 +48,7 @@ async def test_a_choice_is_picked_by_typing_and_lets_no_letter_through():
             await ui.press(*word)
             assert f"‹{word}›" in ui.text
         await ui.press("tab", "tab", "3", "5", "q", "v", "t")
-        assert "[Budget]" in ui.text and "‹3›" in ui.text and "[overview]" in ui.text and "v view" not in ui.text
+        assert "[F5 Budget]" in ui.text and "‹3›" in ui.text and "[overview]" in ui.text and "v view" not in ui.text
         await ui.press("enter", "V")
         assert "[left-out]" in ui.text
 

@@ -135,7 +135,7 @@ async def test_the_fields_of_other_panes_come_back(tmp_path):
             before[name] = ui.text
         await ui.app.open_pane("learn", {"lesson": str(path)})
         await ui.press(*["pagedown"] * len(panes))
-        assert "[Learn]" in ui.text and ui.app.pane.has_focus_within
+        assert "[F7 Learn]" in ui.text and ui.app.pane.has_focus_within
         for name, text in before.items():
             await ui.app.open_pane(name, {})
             await ui.settle()
@@ -187,7 +187,7 @@ async def test_without_a_gpu_a_step_says_so_and_the_end_leads_to_the_list():
         if ui.app.shared.session.device != "cuda":
             assert "needs a GPU: none here" in ui.text and "0.1 as float16" in ui.text
         await ui.press("pagedown")
-        assert "[Learn]" in ui.text and "▸format-1" in ui.text and "pgdn" not in ui.text
+        assert "[F7 Learn]" in ui.text and "▸format-1" in ui.text and "pgdn" not in ui.text
 
 
 @synchronous

@@ -89,7 +89,7 @@ async def test_grid_keys_write_real_code():
             "t1 = v.permute(1, 0)",
         ]
         await ui.press("escape", "b")
-        assert "t1[0, 0]" in ui.text and "[Dtypes]" in ui.text
+        assert "t1[0, 0]" in ui.text and "[F3 Dtypes]" in ui.text
 
 
 @synchronous

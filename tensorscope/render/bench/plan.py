@@ -19,10 +19,11 @@ _MOST_WORK_ROWS = 14
 
 
 def plan_summary(plan: BenchPlan, machine: Machine | None, against: Gpu, width: int, height: int) -> list[Text]:
-    """Without a machine, since the engine is still looking, it says what it can."""
+    """Without a machine, as while the engine is still looking, it says what it can."""
     cases = plan.cases(machine) if machine else []
     products = [case for case in cases if not case.kernel]
     kernels = ", ".join(dict.fromkeys(case.kernel for case in cases if case.kernel))
+    dtypes = Text("  ").join(map(tagged, dict.fromkeys(case.series for case in products)))
     peak = f"{tflops(against.training_peak)} in {against.training_rating}"
 
     def entry(rank: int, label: str, words: str | Text, style: str = "") -> SheetEntry:
@@ -35,7 +36,7 @@ def plan_summary(plan: BenchPlan, machine: Machine | None, against: Gpu, width: 
         entry(0, "device", _device(plan, machine)),
         entry(0, "", machine.note if machine else "", CAUTION),
         entry(1, "shapes", _shapes(plan, products)),
-        entry(2, "dtypes", Text("  ").join(map(tagged, dict.fromkeys(case.series for case in products))) or "…"),
+        entry(2, "dtypes", dtypes or ", ".join(plan.dtypes) or "all that the device has hardware for"),
         entry(3, "kernels", kernels),
         entry(4, "then", f"the fastest product, for {units.duration(plan.sustain)}" if plan.sustain else ""),
         entry(6, "method", _METHOD),
@@ -59,7 +60,7 @@ def _presets(plan: BenchPlan) -> Text:
 
 def _device(plan: BenchPlan, machine: Machine | None) -> str:
     if machine is None:
-        return "looking…"
+        return "the best that is present" if plan.device == "auto" else plan.device
     if not machine.is_cpu:
         known = f"rated as {machine.rated_as}" if machine.rated_as else "its own peak is not known"
         return f"{machine_text(machine)}, {known}"
@@ -70,6 +71,7 @@ def _device(plan: BenchPlan, machine: Machine | None) -> str:
 
 def _shapes(plan: BenchPlan, cases: list[Case]) -> str:
     shapes = list(dict.fromkeys(case.shape for case in cases))
+    shapes = shapes or [asked for asked in plan.shapes if not isinstance(asked, Preset)]
     names = [str(shape.m if all(one.square for one in shapes) else shape) for shape in shapes]
     listed = ", ".join(names if len("".join(names)) < 32 else [names[0], "…", names[-1]])
     meanings = [asked.meaning for asked in plan.shapes if isinstance(asked, Preset)]

@@ -9,10 +9,11 @@ from tensorscope.render.styles import KEY, MUTED
 from tensorscope.render.text import dotted, plain
 from tensorscope.ui.keys import KeyAction, actions_of
 from tensorscope.ui.pane import OpenPane
-from tensorscope.ui.panes import PANES
+from tensorscope.ui.panes import PANE_KEYS, PANES
 from tensorscope.ui.widgets.canvas import Canvas, Drawing
 
 SMALLEST_WINDOW = (60, 18)
+_WIDTH_FOR_KEYS = 78
 
 
 class Tabs(Canvas):
@@ -26,17 +27,23 @@ class Tabs(Canvas):
     def on_click(self, event: events.Click) -> None:
         edge = 0
         for name in PANES:
-            edge += len(name) + 2
+            edge += self._tab(name).cell_len
             if event.x < edge:
                 self.post_message(OpenPane(name))
                 return
 
+    def _tab(self, name: str) -> Text:
+        key = f"{PANE_KEYS[name].upper()} " if self.size.width >= _WIDTH_FOR_KEYS else ""
+        if name == self.current:
+            return Text.assemble((f"[{key}{name.title()}]", KEY))
+        return Text.assemble(" ", (key, MUTED), f"{name.title()} ")
+
     def _line(self, width: int, height: int) -> list[Text]:
-        line = Text()
-        for name in PANES:
-            line.append(*((f"[{name.title()}]", KEY) if name == self.current else (f" {name.title()} ", "")))
-        right = dotted([plain(self.status, MUTED), Text.assemble(("F1", KEY), (" help ", MUTED))])
-        return [line + " " * max(1, width - line.cell_len - right.cell_len) + right]
+        tabs, to_help = Text().join(map(self._tab, PANES)), Text.assemble(("F1", KEY), (" help ", MUTED))
+        right = dotted([plain(self.status, MUTED), to_help])
+        if tabs.cell_len + right.cell_len > width:
+            right = plain(f"{self.status} ", MUTED) if self.status else to_help
+        return [tabs + " " * (width - tabs.cell_len - right.cell_len) + right]
 
 
 class KeyHints(Canvas):

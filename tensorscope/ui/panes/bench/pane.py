@@ -213,7 +213,9 @@ class BenchPane(WorksheetPane):
             board.plan, self._plan_fault = None, error
         if board.plan and board.plan.device != self._described:
             board.machine, self._described, self._device_fault = None, None, None
-            self.attempt(partial(self._describe, board.plan.device), newest_of="describe")
+            # A screenshot is the same on every machine, unless it asks about a device by name.
+            if board.plan.device != "auto" or not self.app.is_headless:
+                self.attempt(partial(self._describe, board.plan.device), newest_of="describe")
         self._redraw()
 
     async def _describe(self, device: str) -> None:
