@@ -104,7 +104,7 @@ class WorksheetPane(Pane):
     def __init__(self, shared: Shared, form: OptionForm, views: Tabbed) -> None:
         super().__init__(shared)
         self.form, self.views = form, views
-        self._last_field = next(iter(form.fields.values())).editor
+        self._first_field = self._last_field = next(iter(form.fields.values())).editor
 
     def compose(self) -> ComposeResult:
         yield self.form
@@ -135,7 +135,8 @@ class WorksheetPane(Pane):
         self.screen.set_focus(self.views)
 
     def action_fields(self) -> None:
-        self.screen.set_focus(self._last_field)
+        is_folded_away = not all(node.display for node in self._last_field.ancestors if isinstance(node, Widget))
+        self.screen.set_focus(self._first_field if is_folded_away else self._last_field)
 
     def action_view(self, by: int) -> None:
         names = self.views.names
