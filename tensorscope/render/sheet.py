@@ -28,6 +28,11 @@ def line(rank: int, *parts: str | Text | tuple[str, str]) -> SheetEntry:
     return SheetEntry(rank, [Text.assemble(*parts)])
 
 
+def unbroken(words: str) -> str:
+    """Words that a paragraph keeps on one line."""
+    return words.replace(" ", _GLUE)
+
+
 def paragraph(rank: int, text: str, width: int, style: str = "", lead: str | Text = "") -> SheetEntry:
     """Wrapped text that hangs beside `lead`."""
     wrapped = textwrap.wrap(_BEFORE_UNIT.sub(_GLUE, text), max(10, width - len(lead)), break_on_hyphens=False)

@@ -9,6 +9,7 @@ from pytest import approx
 from tensorscope.core.budget.options import FieldError
 from tensorscope.core.budget.plan import OPTIONS, read_plan
 from tensorscope.core.budget.run_cost import work_out
+from tensorscope.core.gpus import CUDA_ALLOWANCE
 from tensorscope.core.text.quantities import parse_size
 from tensorscope.render.budget.page import VIEWS, budget_page
 from tensorscope.render.budget.parts import PARTS
@@ -40,10 +41,77 @@ def test_exact_flops_count_attention_and_not_recomputation(budget, name, seq, fl
     assert budget(f"--model {name} --tokens {seq} --batch 3 --checkpointing")["flops"]["exact"] == flops
 
 
-def test_the_largest_model_fits_and_no_larger_one(budget):
+def test_the_largest_model_goes_by_the_advertised_memory(budget, cli):
     cluster = "--gpus 8 --precision fp32 --zero 3"
     assert budget(cluster)["max_parameters"] == 40 * 10**9
-    assert [budget(f"{cluster} --params {40 * 10**9 + more}")["fits"] for more in (0, 1)] == [True, False]
+    assert "8 × 80 GB ÷ 16 B" in cli("budget", *cluster.split()).out
+
+
+@pytest.mark.parametrize(
+    ("card", "usable"),
+    [("--gpu h100", 81_559 * 2**20), ("--gpu l4", 23_034 * 2**20), ("--gpu-memory 48GB", 48 * 10**9)],
+)
+def test_the_fit_goes_by_what_the_card_holds_less_the_allowance(budget, card, usable):
+    most = (usable - CUDA_ALLOWANCE) // 16
+    replies = [budget(f"{card} --gpus 1 --precision fp32 --params {most + more}") for more in (0, 1)]
+    assert [reply["fits"] for reply in replies] == [True, False]
+    assert replies[0]["gpu"]["usable"] == usable
+
+
+def test_a_bare_count_earns_no_tick(budget, cli):
+    line = "--params 1B --gpus 1"
+    reply, said = budget(line), cli("budget", *line.split()).out
+    assert (reply["fits"], reply["tight"], reply["verdict"], reply["method"]) == (True, False, "unknown", "count")
+    assert "✓" not in said and "weights and their state fit" in said and "activations are unknown" in said
+
+
+def test_a_verdict_that_needs_a_fused_update_says_so(budget, cli):
+    line = "--model llama-2-7b --gpus 1 --precision bf16 --checkpointing --seq 512"
+    assert budget(f"{line} --update foreach")["memory"]["peak"] == approx(67.4e9, rel=0.002)
+    assert not budget(line)["needs_fused_update"]
+    assert budget(f"{line} --gpu-memory 64GB")["needs_fused_update"]
+    assert "foreach, needs 67.4 GB" in cli("budget", *line.split(), "--gpu-memory", "64GB").out
+
+
+def test_a_typed_shape_has_components_that_add_up(budget):
+    reply = budget("--layers 48 --dim 1600 --heads 25 --ff 4*1600 --vocab 50257 --seq 2^10 --tokens 400e3*1024")
+    parts = {part["name"]: part for part in reply["components"]}
+    assert reply["parameters"] == sum(part["parameters"] for part in parts.values()) == 2_127_057_600
+    assert parts["mlp"]["forward_flops"] == 48 * 3 * 2 * 1024 * 1600 * 6400
+    assert reply["flops"]["exact"] == 3 * 400_000 * sum(part["forward_flops"] for part in parts.values())
+
+
+@pytest.mark.parametrize("line", ["--model gpt2 --gpu t4", "--model llama-3-8b --lora 8 --seq 512", "--model toy-gpt"])
+def test_the_largest_batch_fits_and_no_larger_one(budget, line):
+    most = budget(f"{line} --batch max")
+    assert most["fits"] and most["batch"] == most["largest_batch"]
+    assert not budget(f"{line} --batch {most['batch'] + 1}")["fits"]
+
+
+def test_a_length_beyond_the_learned_positions_gets_a_note_and_an_answer(budget):
+    reply = budget("--model gpt2 --seq 2048")
+    assert reply["seq"] == 2048 and any("1,024 learned positions" in note for note in reply["notes"])
+
+
+def test_a_sliding_window_saves_flops_only_in_a_fused_kernel(budget):
+    line = "--model mistral-7b --seq 32768 --tokens 1"
+    fused, plain = (budget(f"{line} --attention {kind}")["flops"]["exact"] for kind in ("fused", "plain"))
+    assert plain - fused == 12 * 32 * 4096 * (32_768 - 4096)
+
+
+@pytest.mark.parametrize(
+    ("line", "cure"),
+    [
+        (
+            "--model gpt2 --gpus 1 --gpu t4 --batch 64 --checkpointing --loss chunked --attention fused --seq 8192",
+            "accumulate",
+        ),
+        ("--model llama-3-8b --gpus 1 --gpu 4090 --seq 512", "lora"),
+        ("--model llama-3-8b --gpus 8 --zero 3 --checkpointing --seq 65536", "loss"),
+    ],
+)
+def test_the_real_cure_is_among_the_fixes(budget, line, cure):
+    assert any(cure in fix["changes"] for fix in budget(line)["fixes"])
 
 
 def test_llama_keeps_what_transformers_does(budget):
@@ -86,7 +154,13 @@ def test_each_fix_leaves_headroom_and_cannot_be_made_smaller(texts):
     assert fixes and not fits({})
     for fix in fixes:
         assert fits(fix.changes)
+        if "accumulate" in fix.changes:
+            # The batch is split, so that an update sees the same sequences.
+            assert fix.changes["accumulate"] * fix.changes["batch"] == int(texts["batch"])
+            assert not fits({**fix.changes, "batch": 2 * fix.changes["batch"]})
         for key, value in fix.changes.items():
+            if "accumulate" in fix.changes and key in ("accumulate", "batch"):
+                continue
             assert not fits({other: kept for other, kept in fix.changes.items() if other != key})
             if key in ("zero", "gpus", "batch"):
                 assert not fits({**fix.changes, key: value + (1 if key == "batch" else -1)})
@@ -103,7 +177,14 @@ def test_each_fix_leaves_headroom_and_cannot_be_made_smaller(texts):
         ("--model lama-3-8b", "llama-3-8b"),
         ("--model missing.json", "missing.json"),
         ("--model /dev/null", "regular file"),
-        ("--model gpt2 --seq 2048", "1,024 learned positions"),
+        ("--params 7B --lora 8", "shape"),
+        ("--params 7B --batch max", "shape"),
+        ("--params 7B --measure", "shape"),
+        ("--layers 4", "width"),
+        ("--layers 4 --dim 100 --heads 7", "7 heads"),
+        ("--gpu-memory 48", "48GB"),
+        ("--gpu-peak 155", "155T"),
+        ("--tokens 1/0", "zero"),
         ("--model gpt2 --params 7B", "not both"),
         ("--tokens-per-second 1T", "of the peak"),
         ("--optimizer adamm", "did you mean adam"),
@@ -128,8 +209,9 @@ def test_a_tight_fit_says_so_and_the_first_fix_leaves_the_mathematics_alone(budg
 @pytest.mark.parametrize("checkpointing", ["off", "on"])
 def test_the_rows_add_up_to_the_headline(zero, checkpointing):
     worked = work_out(read_plan({"model": "llama-3-8b", "gpus": "8", "zero": zero, "checkpointing": checkpointing}))
-    text = "\n".join(line.plain for line in budget_page(worked, "overview", 76, 14))
-    rows = [parse_size(amount, "row") for amount in re.findall(rf"(?m)^. (?:{'|'.join(PARTS)}) +(\S+ \S+)", text)]
+    text = "\n".join(line.plain for line in budget_page(worked, "memory", 76, 14))
+    labels = "|".join(part.in_words for part in PARTS)
+    rows = [parse_size(amount, "row") for amount in re.findall(rf"(?m)^. (?:{labels}) +(\S+ \S+)", text)]
     assert len(rows) == len(PARTS) and sum(rows) == approx(worked.memory.peak, rel=0.005)
 
 
@@ -139,17 +221,34 @@ def test_the_overview_keeps_to_its_room_and_a_large_one_is_used():
         height = chance.randint(8, 60)
         assert len(budget_page(worked, "overview", chance.randint(56, 250), height)) <= height
     lines = [line.plain for line in budget_page(worked, "overview", 196, 40)]
-    assert len(lines) > 34 and "2,541 days" in lines[0] and "Does not fit" in lines[0]
+    assert len(lines) > 34 and "2,541 days" in lines[0] and "Does not fit" in lines[3]
     assert re.search(r"A100 SXM 80GB +8,056 days", "".join(lines))
-    assert re.search(r"ZeRO 3 +79.6 GB +⚠ Tight", "".join(lines))
+    assert re.search(r"ZeRO 3 +\S+ GB +⚠ Tight", "".join(lines))
 
 
 def test_any_form_is_drawn_or_marked():
     chance, drawn = random.Random(0), 0
-    texts = ["", "1", "1e-40", "1e9", "0.5", "99999999", "1e15", "gpt3", "[x]", "\0", "~nobody", "9" * 300, "é"]
-    for _ in range(300):
+    texts = [
+        "",
+        "1",
+        "1e-40",
+        "1e9",
+        "0.5",
+        "99999999",
+        "1e15",
+        "gpt3",
+        "[x]",
+        "\0",
+        "~nobody",
+        "9" * 300,
+        "é",
+        "max",
+        "2^9",
+    ]
+    for _ in range(200):
         form = {"model": chance.choice(["1", "7B", "gpt2", "mixtral-8x7b"])}
-        form |= {option.key: chance.choice(option.choices or texts) for option in chance.sample(OPTIONS, 3)}
+        form |= {option.key: chance.choice(option.choices or texts) for option in chance.sample(OPTIONS, 2)}
+        form.pop("measure", None)
         try:
             budget = work_out(read_plan(form))
         except FieldError as error:

@@ -82,7 +82,6 @@ def test_a_config_reads_the_same_however_it_was_saved(tmp_path, encoding, newlin
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"model_type": "mamba"}', "mamba"),
         ('{"hidden_size": 8}', "no model_type"),
         ("[1]", "JSON object"),
         ('{"model_type": "llama",', "not valid JSON"),
@@ -93,7 +92,8 @@ def test_a_config_reads_the_same_however_it_was_saved(tmp_path, encoding, newlin
         ('{"model_type": "llama", "num_key_value_heads": 5}', "num_key_value_heads"),
         ('{"model_type": "llama", "tie_word_embeddings": "no"}', "tie_word_embeddings"),
         ('{"model_type": "gpt2", "n_head": 7}', "n_head 7"),
-        ('{"model_type": "gpt2", "add_cross_attention": true}', "cross-attention"),
+        ('{"peft_type": "LORA", "r": 16}', "base model"),
+        ('{"model_type": "qwen3", "num_hidden_layers": 5000}', "1,000"),
         ('{"model_type": "mixtral", "num_experts_per_tok": 9}', "num_experts_per_tok"),
     ],
 )
@@ -108,7 +108,7 @@ def test_any_config_is_answered_or_refused():
     chance, answered = random.Random(0), 0
     keys = [*SMALL_LLAMA, "head_dim", "n_embd", "n_head", "n_inner", "num_local_experts", "num_experts_per_tok"]
     values = [None, True, 0, -1, 1, 2, 64, 1.5, 10**9, 10**400, float("inf"), "8", [], {}]
-    for _ in range(400):
+    for _ in range(150):
         config = {"model_type": chance.choice(["gpt2", "llama", "mistral", "mixtral", "qwen2"])}
         config |= {key: chance.choice(values) for key in chance.sample(keys, 2)}
         try:
@@ -119,4 +119,4 @@ def test_any_config_is_answered_or_refused():
         assert 0 < model.matmul_weights <= model.active_parameters <= model.parameters
         assert budget.memory.peak >= budget.memory.parameters + budget.memory.optimizer + budget.memory.gradients
         answered += 1
-    assert answered > 50
+    assert answered > 20

@@ -9,7 +9,7 @@ LLAMA = {"model": "llama-3-8b", "gpus": "8", "tokens": "1T", "price": "2", "zero
 @synchronous
 async def test_snapshots(assert_snapshot):
     async with running((80, 24), pane="budget") as ui:
-        assert "144 days on 1,024 × H100 SXM" in ui.text
+        assert "16.9 days on 8 × H100 SXM" in ui.text and "✓ Fits" in ui.text and "accumulate" not in ui.text
         assert_snapshot("budget/80x24.svg", ui.svg)
     async with running((120, 40), pane="budget", settings=LLAMA) as ui:
         assert_snapshot("budget/120x40.svg", ui.svg)
@@ -17,7 +17,7 @@ async def test_snapshots(assert_snapshot):
 
 @synchronous
 async def test_answers_follow_each_key_and_outlast_a_bad_value():
-    async with running(pane="budget") as ui:
+    async with running(pane="budget", settings={"view": "time", "params": "70B"}) as ui:
         await ui.press("tab", "down", "end", "backspace", "B")
         assert "6 × 70B parameters × 15B tokens" in ui.text
         await ui.press("x")
@@ -30,10 +30,10 @@ async def test_answers_follow_each_key_and_outlast_a_bad_value():
 
 @synchronous
 async def test_presets_views_and_scrolling_by_key():
-    async with running((80, 18), pane="budget") as ui:
+    async with running((80, 18), pane="budget", settings={"params": "70B"}) as ui:
         assert "144 days" in ui.text and "Does not fit" in ui.text and "ZeRO 3" in ui.text
         await ui.press("tab", "pagedown", "escape", "v")
-        assert "[time]" in ui.text and "124,439,808" in ui.text and "token file" not in ui.text
+        assert "[time]" in ui.text and "124M parameters" in ui.text and "token file" not in ui.text
         await ui.press("pagedown")
         assert "token file" in ui.text
         await ui.click("left-out")
@@ -43,12 +43,14 @@ async def test_presets_views_and_scrolling_by_key():
 @synchronous
 async def test_a_choice_is_picked_by_typing_and_lets_no_letter_through():
     async with running(pane="budget") as ui:
-        await ui.press("e", *["tab"] * 8)
-        for word in ("sgd", "adagrad", "adam", "momentum"):
+        await ui.press("m")
+        ui.app.query_one("#field-accumulate").editor.focus()
+        await ui.press("tab")
+        for word in ("sgd", "adam"):
             await ui.press(*word)
             assert f"‹{word}›" in ui.text
-        await ui.press("tab", "tab", "3", "5", "q", "v", "t")
-        assert "[F5 Budget]" in ui.text and "‹3›" in ui.text and "[overview]" in ui.text and "v view" not in ui.text
+        await ui.press(*["shift+tab"] * 5, "1", "5", "q", "v", "t")
+        assert "[F5 Budget]" in ui.text and "‹1›" in ui.text and "[overview]" in ui.text and "v view" not in ui.text
         await ui.press("enter", "V")
         assert "[left-out]" in ui.text
 
@@ -70,7 +72,7 @@ async def test_a_config_is_opened_and_then_measured_in_train(tmp_path):
         await ui.press("ctrl+o")
         ui.app.screen.line.value = str(path)
         await ui.press("enter")
-        assert "46,473,216" in ui.text
+        assert "46.5M parameters" in ui.text
         await ui.press("t")
         assert "[b]é.json · master precision · fake · N = 46,473,216" in ui.text and "exact" in ui.text
         assert "with nothing split" in ui.text

@@ -2,9 +2,9 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from tensorscope.core.budget.models import MOST_LAYERS, Transformer
 from tensorscope.core.errors import InputError
@@ -13,6 +13,7 @@ from tensorscope.core.text.names import advice, clip, fold
 from tensorscope.core.text.units import listing
 
 T = TypeVar("T")
+U = TypeVar("U")
 _LARGEST = 10**9
 _LLAMA = {
     "vocab_size": 32_000,
@@ -23,7 +24,7 @@ _LLAMA = {
     "max_position_embeddings": 2048,
 }
 _MISTRAL = _LLAMA | {"intermediate_size": 14_336, "num_key_value_heads": 8, "max_position_embeddings": 131_072}
-_QWEN2 = {"vocab_size": 151_936, "intermediate_size": 22_016, "num_key_value_heads": 32}
+_QWEN2 = {"vocab_size": 151_936, "intermediate_size": 22_016, "num_key_value_heads": 32, "max_window_layers": 28}
 # What transformers fills in for a key that is left out.
 _DEFAULTS: dict[str, Mapping[str, object]] = {
     "gpt2": {
@@ -35,9 +36,9 @@ _DEFAULTS: dict[str, Mapping[str, object]] = {
         "tie_word_embeddings": True,
     },
     "llama": _LLAMA,
-    "mistral": _MISTRAL,
+    "mistral": _MISTRAL | {"sliding_window": 4096},
     "mixtral": _MISTRAL | {"num_local_experts": 8, "num_experts_per_tok": 2},
-    "qwen2": _LLAMA | _QWEN2 | {"max_position_embeddings": 32_768},
+    "qwen2": _LLAMA | _QWEN2 | {"max_position_embeddings": 32_768, "sliding_window": 4096},
 }
 _SYNONYMS = {
     "n_embd": "hidden_size",
@@ -49,7 +50,12 @@ _SYNONYMS = {
 
 
 def find_model(text: str, presets: Mapping[str, T]) -> T | Transformer:
-    """A preset, a config.json, or a folder that holds one."""
+    """A preset, a config.json that there is a formula for, or a folder that holds one."""
+    return find_with(from_config, text, presets)
+
+
+def find_with(read: Callable[[Any, str], U], text: str, presets: Mapping[str, T]) -> T | U:
+    """A preset, or else what `read(config, name)` makes of a config.json."""
     for name, model in presets.items():
         if fold(name) == fold(text):
             return model
@@ -62,7 +68,7 @@ def find_model(text: str, presets: Mapping[str, T]) -> T | Transformer:
         raise InputError(f"{path} is not a regular file")
     config = read_json(path)
     try:
-        return from_config(config, _name_of(path))
+        return read(config, _name_of(path))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -71,33 +77,77 @@ def _name_of(path: Path) -> str:
     return f"{path.parent.name}/{path.name}" if path.parent.name and path.name == "config.json" else path.name
 
 
-def from_config(config: object, name: str) -> Transformer:
+def model_type(config: object) -> str:
     if not isinstance(config, dict):
         raise InputError("a model config is a JSON object, with a model_type")
     kind = config.get("model_type")
-    if not isinstance(kind, str) or kind not in _DEFAULTS:
-        found = "there is no model_type" if kind is None else f"unknown model_type {_quoted(kind)}"
-        raise InputError(f"{found}; there are formulas for {listing(list(_DEFAULTS), len(_DEFAULTS))}")
-    keys = _Keys({**_DEFAULTS[kind], **config})
+    if not isinstance(kind, str):
+        raise InputError("there is no model_type" if kind is None else f"unknown model_type {_quoted(kind)}")
+    return kind
+
+
+def has_formula(config: Mapping[str, object]) -> bool:
+    return model_type(config) in _DEFAULTS and not config.get("add_cross_attention")
+
+
+def from_config(config: Any, name: str) -> Transformer:
+    kind = model_type(config)
+    if kind not in _DEFAULTS:
+        known = listing(list(_DEFAULTS), len(_DEFAULTS))
+        raise InputError(
+            f"there is no formula for the model_type {_quoted(kind)}, only for {known}; Budget measures it"
+        )
+    keys = ConfigKeys({**_DEFAULTS[kind], **config})
     return _gpt2(keys, name) if kind == "gpt2" else _llama(keys, name, kind)
+
+
+def to_config(model: Transformer) -> dict[str, object]:
+    """The config from which transformers builds the same shape."""
+    shared = {"vocab_size": model.vocabulary, "tie_word_embeddings": model.tied}
+    if model.gpt2:
+        sizes = {"n_layer": model.layers, "n_embd": model.dim, "n_head": model.heads, "n_inner": model.ffn}
+        return {"model_type": "gpt2", "n_positions": model.context, **sizes, **shared}
+    config: dict[str, object] = {
+        "model_type": "llama",
+        "num_hidden_layers": model.layers,
+        "hidden_size": model.dim,
+        "num_attention_heads": model.heads,
+        "num_key_value_heads": model.kv_heads,
+        "head_dim": model.head_dim,
+        "intermediate_size": model.ffn,
+        "max_position_embeddings": model.context,
+        **shared,
+    }
+    window = {"sliding_window": model.window or None}
+    if model.experts:
+        experts = {"num_local_experts": model.experts, "num_experts_per_tok": model.active_experts}
+        return {**config, "model_type": "mixtral", **experts, **window}
+    if model.qkv_bias and not model.out_bias:
+        layers = {"use_sliding_window": bool(model.window), "max_window_layers": model.full_layers}
+        return {**config, "model_type": "qwen2", **layers, **window}
+    if model.window:
+        return {**config, "model_type": "mistral", **window}
+    return {**config, "attention_bias": model.out_bias, "mlp_bias": model.mlp_bias}
 
 
 def _quoted(value: object) -> str:
     return "[…]" if isinstance(value, list) else "{…}" if isinstance(value, dict) else clip(json.dumps(value))
 
 
-class _Keys:
+class ConfigKeys:
+    """Reads a config's values, and names the key whose value is of the wrong kind."""
+
     def __init__(self, values: Mapping[str, object]) -> None:
         self._values = values
 
-    def size(self, key: str, if_null: int | None = None, most: int = _LARGEST) -> int:
+    def size(self, key: str, if_null: int | None = None, most: int = _LARGEST, least: int = 1) -> int:
         if key in _SYNONYMS and self._values.get(_SYNONYMS[key]) is not None:
             key = _SYNONYMS[key]
         value = self._values.get(key)
         if value is None and if_null is not None:
             return if_null
-        if isinstance(value, bool) or not isinstance(value, int | float) or not 1 <= value <= most or value % 1:
-            raise InputError(f"{key} must be a whole number from 1 to {most:,}, not {_quoted(value)}")
+        if isinstance(value, bool) or not isinstance(value, int | float) or not least <= value <= most or value % 1:
+            raise InputError(f"{key} must be a whole number from {least} to {most:,}, not {_quoted(value)}")
         return int(value)
 
     def flag(self, key: str) -> bool:
@@ -106,6 +156,15 @@ class _Keys:
             raise InputError(f"{key} must be true or false, not {_quoted(value)}")
         return bool(value)
 
+    def window(self, kind: str) -> tuple[int, int]:
+        """The sliding window, and how many layers ignore it. transformers' Llama has none, whatever its config says."""
+        if kind == "llama" or (kind == "qwen2" and not self.flag("use_sliding_window")):
+            return 0, 0
+        window, types = self.size("sliding_window", if_null=0, least=0), self._values.get("layer_types")
+        if isinstance(types, list):
+            return window, types.count("full_attention")
+        return window, self.size("max_window_layers", least=0) if kind == "qwen2" else 0
+
     def quotient(self, whole: str, part: str) -> int:
         quotient, rest = divmod(self.size(whole), self.size(part))
         if rest:
@@ -113,7 +172,7 @@ class _Keys:
         return quotient
 
 
-def _gpt2(keys: _Keys, name: str) -> Transformer:
+def _gpt2(keys: ConfigKeys, name: str) -> Transformer:
     if keys.flag("add_cross_attention"):
         raise InputError("add_cross_attention is set, and there is no formula for cross-attention")
     return Transformer(
@@ -134,7 +193,7 @@ def _gpt2(keys: _Keys, name: str) -> Transformer:
     )
 
 
-def _llama(keys: _Keys, name: str, kind: str) -> Transformer:
+def _llama(keys: ConfigKeys, name: str, kind: str) -> Transformer:
     heads = keys.size("num_attention_heads")
     kv_heads = keys.size("num_key_value_heads", if_null=heads)
     if heads % kv_heads:
@@ -142,6 +201,7 @@ def _llama(keys: _Keys, name: str, kind: str) -> Transformer:
     experts = keys.size("num_local_experts", most=MOST_LAYERS) if kind == "mixtral" else 0
     # Of these four, transformers reads the bias keys for Llama alone.
     attention_bias = kind == "llama" and keys.flag("attention_bias")
+    window, full_layers = keys.window(kind)
     return Transformer(
         name,
         layers=keys.size("num_hidden_layers", most=MOST_LAYERS),
@@ -158,4 +218,6 @@ def _llama(keys: _Keys, name: str, kind: str) -> Transformer:
         mlp_bias=kind == "llama" and keys.flag("mlp_bias"),
         experts=experts,
         active_experts=keys.size("num_experts_per_tok", most=experts) if experts else 0,
+        window=window,
+        full_layers=full_layers,
     )

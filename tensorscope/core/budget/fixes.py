@@ -2,8 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations
+from dataclasses import dataclass
+from math import isqrt
 from typing import Any
 
 from tensorscope.core.budget.plan import MOST_GPUS, TrainingPlan
@@ -11,12 +11,8 @@ from tensorscope.core.budget.recipe import OPTIMIZER_STATES
 from tensorscope.core.gpus import GPUS, Gpu
 
 _MOST_FIXES = 4
-_FEW = 3
-# Changes that leave the mathematics alone come first, then the batch and the hardware, then another way to train.
-_COSTS = {
-    "attention": 1, "zero": 1, "checkpointing": 2, "batch": 5, "gpus": 6, "gpu": 7,
-    "precision": 10, "seq": 10, "optimizer": 13,
-}  # fmt: skip
+_LORA_RANK = 16
+Levers = dict[str, Sequence[Any]]
 
 
 @dataclass(frozen=True)
@@ -27,58 +23,82 @@ class PlanChange:
 
 
 def find_fixes(plan: TrainingPlan) -> list[PlanChange]:
-    """Sets of changes of which none can be dropped or made milder, the least drastic first."""
-    levers = {key: values for key, values in _levers(plan).items() if values}
-    if not _fits(plan, {key: values[-1] for key, values in levers.items()}):
-        return []
-    sets = [keys for size in range(1, len(levers) + 1) for keys in combinations(levers, size)]
-    fixes: list[PlanChange] = []
-    for keys in sorted(sets, key=lambda keys: sum(_COSTS[key] for key in keys)):
-        if any(fix.changes.keys() <= set(keys) for fix in fixes):
-            continue
-        changes = {key: levers[key][-1] for key in keys}
-        if not _fits(plan, changes):
-            continue
-        for key in sorted(keys, key=_COSTS.__getitem__, reverse=True):
-            changes[key] = _mildest(plan, changes, key, levers[key])
+    """The least drastic first. Each later one does without the most drastic change of those before it."""
+    levers, fixes = _levers(plan), list[PlanChange]()
+    while len(fixes) < _MOST_FIXES and (pulled := _least_that_fits(plan, levers)):
+        changes = _as_settings(plan, pulled)
         named = {key: value.name if isinstance(value, Gpu) else value for key, value in changes.items()}
-        fixes.append(PlanChange(named, _changed(plan, changes).memory().peak))
-        # Long lists of changes are slow to find, and one is enough to read.
-        if len(fixes) == _MOST_FIXES or len(keys) > _FEW:
-            break
+        fixes.append(PlanChange(named, plan.changed(**changes).memory().peak))
+        *_, most_drastic = pulled
+        del levers[most_drastic]
+        if most_drastic == "accumulate":
+            levers.pop("batch")
     return fixes
 
 
-def _levers(plan: TrainingPlan) -> dict[str, Sequence[Any]]:
-    """For each setting, the values that save memory, from the mildest to the most drastic."""
-    recipe = plan.recipe
-    roomier = {gpu.memory_gb: gpu for gpu in reversed(GPUS) if gpu.memory_gb > plan.gpu.memory_gb}
+def _levers(plan: TrainingPlan) -> Levers:
+    """For each setting, the values that may save memory, from the mildest to the most drastic.
+
+    Settings that leave the mathematics alone come first, then the batch and the hardware, then other ways to train.
+    """
+    recipe, shaped = plan.recipe, plan.model is not None
+    roomier = {gpu.memory: gpu for gpu in reversed(GPUS) if gpu.memory > plan.gpu.memory}
     states = OPTIMIZER_STATES[recipe.optimizer]
-    levers: dict[str, Sequence[Any]] = {
-        "zero": range(plan.zero + 1, 4),
+    levers: Levers = {
+        "update": ["fused"] * (recipe.update != "fused"),
+        "attention": ["fused"] * (shaped and recipe.attention != "fused"),
+        "zero": [] if recipe.fsdp else range(plan.zero + 1, 4),
+        "checkpointing": [True] * (shaped and not recipe.checkpointing),
+        "loss": ["chunked"] * (shaped and recipe.loss != "chunked"),
+        "accumulate": _divisors(recipe.batch)[1:] if shaped else [],
+        "batch": range(recipe.batch - 1, 0, -1) if shaped else [],
         "gpus": range(plan.gpus + 1, MOST_GPUS + 1),
-        "gpu": [roomier[memory] for memory in sorted(roomier)],
+        "lora": [_LORA_RANK] * (shaped and not recipe.lora),
+        "gpu": [roomier[memory] for memory in sorted(roomier)] if plan.gpu in GPUS else [],
         "precision": {"bf16": [], "master": ["bf16"]}.get(recipe.precision, ["master", "bf16"]),
+        "seq": [2**power for power in range(30, 6, -1) if 2**power < recipe.seq],
         "optimizer": [name for name in ("momentum", "sgd") if OPTIMIZER_STATES[name] < states],
     }
-    if plan.model:
-        levers["attention"] = ["fused"] * (recipe.attention != "fused")
-        levers["checkpointing"] = [True] * (not recipe.checkpointing)
-        levers["batch"] = range(recipe.batch - 1, 0, -1)
-        levers["seq"] = [2**power for power in range(30, 6, -1) if 2**power < recipe.seq]
-    return levers
+    return {key: values for key, values in levers.items() if values}
 
 
-def _mildest(plan: TrainingPlan, changes: Mapping[str, Any], key: str, values: Sequence[Any]) -> Any:
-    return values[bisect_left(values, True, hi=len(values) - 1, key=lambda new: _fits(plan, {**changes, key: new}))]
+def _divisors(number: int) -> list[int]:
+    small = [divisor for divisor in range(1, isqrt(number) + 1) if number % divisor == 0]
+    return sorted({*small, *(number // divisor for divisor in small)})
 
 
-def _changed(plan: TrainingPlan, changes: Mapping[str, Any]) -> TrainingPlan:
-    recipe = {key: value for key, value in changes.items() if hasattr(plan.recipe, key)}
-    rest = {key: value for key, value in changes.items() if key not in recipe}
-    return replace(plan, recipe=replace(plan.recipe, **recipe), **rest)
+def _least_that_fits(plan: TrainingPlan, levers: Levers) -> dict[str, Any]:
+    """Pulls levers all the way, in order, until the plan fits. Then eases each back as far as it goes, last first."""
+    pulled: dict[str, Any] = {}
+    peak = plan.memory().peak
+    for key, values in levers.items():
+        changed = plan.changed(**_as_settings(plan, {**pulled, key: values[-1]}))
+        # Accumulation, ZeRO 3 and a chunked loss each cost some memory, which may be more than they save.
+        if (new_peak := changed.memory().peak) <= peak:
+            pulled[key], peak = values[-1], new_peak
+            if changed.has_headroom(peak):
+                break
+    else:
+        return {}
+    for key in reversed(list(pulled)):
+        if _fits(plan, {other: value for other, value in pulled.items() if other != key}):
+            del pulled[key]
+        else:
+            values = levers[key]
+            mildest = bisect_left(values, True, hi=len(values) - 1, key=lambda new: _fits(plan, {**pulled, key: new}))
+            pulled[key] = values[mildest]
+    return pulled
 
 
-def _fits(plan: TrainingPlan, changes: Mapping[str, Any]) -> bool:
-    changed = _changed(plan, changes)
+def _as_settings(plan: TrainingPlan, pulled: Mapping[str, Any]) -> dict[str, Any]:
+    """The `accumulate` lever splits the batch into that many, so that an update sees the same sequences."""
+    changes = dict(pulled)
+    parts = changes.pop("accumulate", None)
+    if parts and "batch" not in changes:
+        changes |= {"batch": plan.recipe.batch // parts, "accumulate": plan.recipe.accumulate * parts}
+    return changes
+
+
+def _fits(plan: TrainingPlan, pulled: Mapping[str, Any]) -> bool:
+    changed = plan.changed(**_as_settings(plan, pulled))
     return changed.has_headroom(changed.memory().peak)

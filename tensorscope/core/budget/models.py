@@ -28,6 +28,10 @@ class Transformer:
     experts: int = 0
     """0 for a plain MLP without a router."""
     active_experts: int = 0
+    window: int = 0
+    """The most keys that a query meets, or 0 without a sliding window."""
+    full_layers: int = 0
+    """The layers that ignore the window."""
 
     @property
     def q_dim(self) -> int:
@@ -48,11 +52,14 @@ class Transformer:
         return (ups + 1) * self.dim * self.ffn + self.mlp_bias * (ups * self.ffn + self.dim)
 
     @property
-    def layer_parameters(self) -> int:
+    def attention_parameters(self) -> int:
         qkv = (self.dim + self.qkv_bias) * (self.q_dim + 2 * self.kv_dim)
-        out = (self.q_dim + self.out_bias) * self.dim
-        router = self.dim * self.experts
-        return qkv + out + router + max(1, self.experts) * self.mlp_parameters + 2 * self.norm_parameters
+        return qkv + (self.q_dim + self.out_bias) * self.dim
+
+    @property
+    def layer_parameters(self) -> int:
+        experts = self.dim * self.experts + max(1, self.experts) * self.mlp_parameters
+        return self.attention_parameters + experts + 2 * self.norm_parameters
 
     @property
     def table_rows(self) -> int:
@@ -68,10 +75,19 @@ class Transformer:
         return self.parameters - self.layers * (self.experts - self.active_experts) * self.mlp_parameters
 
     @property
+    def attention_weights(self) -> int:
+        """What one layer's attention multiplies each token by."""
+        return 2 * self.dim * (self.q_dim + self.kv_dim)
+
+    @property
+    def mlp_weights(self) -> int:
+        """What one layer's router and chosen experts multiply each token by."""
+        return self.dim * (self.experts + (2 if self.gpt2 else 3) * self.ffn * max(1, self.active_experts))
+
+    @property
     def matmul_weights(self) -> int:
         """What each token is multiplied by: no embeddings, norms or biases, but the head even when it is tied."""
-        mlp = (2 if self.gpt2 else 3) * self.ffn * max(1, self.active_experts)
-        return self.dim * (self.layers * (2 * self.q_dim + 2 * self.kv_dim + self.experts + mlp) + self.vocabulary)
+        return self.layers * (self.attention_weights + self.mlp_weights) + self.dim * self.vocabulary
 
     def resized(self, dim: int | None, layers: int | None) -> "Transformer":
         """The same proportions at another width or depth. Heads keep their size where the width allows it."""
@@ -130,7 +146,7 @@ _PRESETS = (
     Transformer("llama-3-8b", 32, 4096, 32, 8, 128, 14_336, 128_256, 8192),
     Transformer("llama-3-70b", 80, 8192, 64, 8, 128, 28_672, 128_256, 8192),
     Transformer("llama-3.1-405b", 126, 16_384, 128, 8, 128, 53_248, 128_256, 131_072),
-    Transformer("mistral-7b", 32, 4096, 32, 8, 128, 14_336, 32_000, 32_768),
+    Transformer("mistral-7b", 32, 4096, 32, 8, 128, 14_336, 32_000, 32_768, window=4096),
     Transformer("mixtral-8x7b", 32, 4096, 32, 8, 128, 14_336, 32_000, 32_768, experts=8, active_experts=2),
     Transformer("qwen2.5-0.5b", 24, 896, 14, 2, 64, 4864, 151_936, 32_768, tied=True, qkv_bias=True),
     # Small enough to train on a CPU while you watch.

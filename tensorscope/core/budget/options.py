@@ -47,7 +47,7 @@ def switch(key: str, label: str, help: str) -> Option:
 
 
 def bounded_count(text: str, what: str, most: int, least: int = 1) -> int:
-    value = parse_count(text, what, least)
+    value = parse_count(text, what, least, arithmetic=True)
     if value > most:
         raise InputError(f"{what}: {text.strip()} is more than the limit, {most:,}")
     return value
@@ -91,12 +91,16 @@ def recipe_options(precision: str) -> tuple[Option, ...]:
 
 
 def recipe_from(values: Mapping[str, Any], model: Model | None, batch: int = 1) -> Recipe:
-    """`batch` stands in for an empty field."""
+    """For a model that is really built. `batch` stands in for an empty field."""
     seq = 1
     if isinstance(model, Transformer):
-        seq = values["seq"] or min(model.context, LONGEST_DEFAULT_SEQ)
+        seq = values["seq"] or default_seq(model.context)
         if model.gpt2 and seq > model.context:
             raise FieldError(f"seq: {model.name} has {model.context:,} learned positions, fewer than {seq:,}", "seq")
     checkpointing = values["checkpointing"] == "on"
     batch = values["batch"] or batch
     return Recipe(values["optimizer"], values["precision"], batch, seq, values["attention"], checkpointing)
+
+
+def default_seq(context: int | None) -> int:
+    return min(context or LONGEST_DEFAULT_SEQ, LONGEST_DEFAULT_SEQ)

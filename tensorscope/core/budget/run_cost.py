@@ -1,13 +1,17 @@
 """What a whole training run costs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
 from tensorscope.core.budget.costs import Flops, StepMemory, step_flops
 from tensorscope.core.budget.fixes import PlanChange, find_fixes
+from tensorscope.core.budget.measured import WINDOW_NEEDS_FLASH, MeasuredModel, measurement_of
+from tensorscope.core.budget.models import Transformer
 from tensorscope.core.budget.options import FieldError
-from tensorscope.core.budget.plan import RATE, TrainingPlan
-from tensorscope.core.text.units import percent
+from tensorscope.core.budget.passes import keys_met
+from tensorscope.core.budget.plan import HEADROOM, RATE, TrainingPlan, Verdict
+from tensorscope.core.text.units import percent, size
 
 DAY = 86_400
 
@@ -32,6 +36,14 @@ class Budget:
     step: Flops | None
     memory: StepMemory
     fixes: tuple[PlanChange, ...]
+    largest_batch: int | None
+    """That fits, or 0 if none does. None for a bare count."""
+    roomy_batch: int | None
+    """The largest that is not a tight fit."""
+    foreach_peak: int
+    """The peak under torch's default update."""
+    notes: tuple[str, ...]
+    """What the answer does not follow, of this very model and these settings."""
 
     @property
     def best(self) -> Estimate:
@@ -46,17 +58,25 @@ class Budget:
         return self.fits and not self.plan.has_headroom(self.memory.peak)
 
     @property
-    def bytes_per_parameter(self) -> Fraction:
-        """On each GPU."""
+    def verdict(self) -> Verdict:
+        return self.plan.verdict(self.memory.peak)
+
+    @property
+    def needs_fused_update(self) -> bool:
+        """Whether torch's default update would give a worse verdict."""
+        return self.plan.verdict(self.foreach_peak) is not self.verdict
+
+    @property
+    def state_bytes(self) -> list[tuple[int, int]]:
+        """For one parameter, the bytes of each kind of state with the GPUs that share them. LoRA has weights alone."""
         recipe, shards = self.plan.recipe, self.plan.shards
-        weights = Fraction(recipe.sizes.weight)
-        state = Fraction(recipe.optimizer_bytes, shards.optimizer)
-        return weights / shards.parameters + weights / shards.gradients + state
+        trained = [(recipe.sizes.stored, shards.gradients), (recipe.optimizer_bytes, shards.optimizer)]
+        return [(recipe.sizes.stored, shards.parameters), *([] if recipe.lora else trained)]
 
     @property
     def max_parameters(self) -> int:
-        """With no room for activations."""
-        return int(self.plan.capacity / self.bytes_per_parameter)
+        """By the advertised memory, with no room for activations."""
+        return int(self.plan.gpu.memory / sum(Fraction(*share) for share in self.state_bytes))
 
     @property
     def cluster_flops(self) -> float:
@@ -65,7 +85,7 @@ class Budget:
     @property
     def token_bytes(self) -> int:
         """Without a model the vocabulary is unknown, and taken to be small."""
-        return token_bytes(self.plan.model.vocabulary) if self.plan.model else 2
+        return token_bytes(self.plan.passes.vocabulary) if self.plan.passes else 2
 
 
 def token_bytes(vocabulary: int) -> int:
@@ -73,14 +93,47 @@ def token_bytes(vocabulary: int) -> int:
 
 
 def work_out(plan: TrainingPlan) -> Budget:
-    """Raises FieldError for a throughput that the cluster cannot reach."""
+    """Raises FieldError for a throughput that the cluster cannot reach, and NotMeasured."""
     step = step_flops(plan.model, plan.recipe) if plan.model else None
     exact = _estimate(plan, step.useful // plan.recipe.tokens) if step else None
     six_nd, memory = _estimate(plan, 6 * plan.active_parameters), plan.memory()
     mfu = (exact or six_nd).mfu
     if mfu > 1:
         raise FieldError(f"{RATE}: that would be {percent(mfu)} of the peak of {plan.gpus:,} × {plan.gpu.name}", RATE)
-    return Budget(plan, six_nd, exact, step, memory, () if plan.has_headroom(memory.peak) else tuple(find_fixes(plan)))
+    return Budget(
+        plan,
+        six_nd,
+        exact,
+        step,
+        memory,
+        fixes=() if plan.has_headroom(memory.peak) else tuple(find_fixes(plan)),
+        largest_batch=plan.largest_batch(plan.capacity) if plan.model else None,
+        roomy_batch=plan.largest_batch((1 - HEADROOM) * plan.capacity) if plan.model else None,
+        foreach_peak=plan.changed(update="foreach").memory().peak,
+        notes=(*plan.config_notes, *_notes(plan, memory)),
+    )
+
+
+def _notes(plan: TrainingPlan, memory: StepMemory) -> Iterator[str]:
+    model, recipe = plan.model, plan.recipe
+    if isinstance(model, MeasuredModel):
+        yield from measurement_of(model, recipe).notes
+    elif model and keys_met(model, recipe) < model.layers * recipe.seq:
+        yield WINDOW_NEEDS_FLASH
+    if isinstance(model, Transformer) and not model.gpt2 and recipe.attention == "plain" and recipe.sizes.compute == 2:
+        yield "transformers' plain attention also keeps its scores in fp32. Turn on measure to count that."
+    if plan.gpus > 1 and plan.shards.gradients == 1 and memory.peak <= plan.capacity < memory.peak + memory.gradients:
+        yield f"DDP's buckets hold another {size(memory.gradients)} of gradients, which would not fit."
+    if model and model.context and recipe.seq > model.context:
+        learned = isinstance(model, Transformer) and model.gpt2
+        positions = "learned positions, so their table must grow first" if learned else "positions"
+        yield f"seq {recipe.seq:,} is beyond the model's {model.context:,} {positions}."
+    if recipe.lora and plan.active_parameters < plan.parameters:
+        yield "Each expert has its own adapters. PEFT needs more: it merges them into a copy of the experts."
+    if recipe.fsdp and (plan.zero in (1, 2) or recipe.precision == "bf16"):
+        yield "FSDP2 splits everything and keeps its shards in fp32, whatever ZeRO and the precision say."
+    if recipe.precision in ("amp", "bf16", "master") and plan.rating == "fp16":
+        yield f"The {plan.gpu.name} has no bf16, so this is counted at its fp16 rate. Train with loss scaling."
 
 
 def _estimate(plan: TrainingPlan, flops_per_token: int) -> Estimate:

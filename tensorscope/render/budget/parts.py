@@ -21,7 +21,7 @@ def fill(part: int, width: int = 1) -> Text:
 
 
 def part_label(part: MemoryKind) -> Text:
-    return fill(PARTS.index(part)) + f" {part}"
+    return fill(PARTS.index(part)) + f" {part.in_words}"
 
 
 def held_bar(held: Held, whole: int, width: int) -> Text:
