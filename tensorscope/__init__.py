@@ -7,11 +7,12 @@ TYPE_CHECKING = False  # Importing `typing` would cost more than everything else
 if TYPE_CHECKING:
     from tensorscope.api.explore import explore
     from tensorscope.api.load import load
+    from tensorscope.api.screenshot import screenshot
     from tensorscope.api.show import show
     from tensorscope.api.trace import trace
 
 __version__ = "0.1.0"
-__all__ = ["explore", "load", "show", "trace"]
+__all__ = ["explore", "load", "screenshot", "show", "trace"]
 
 
 def __getattr__(name: str) -> object:

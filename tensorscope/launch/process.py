@@ -28,7 +28,7 @@ class Peer(Protocol):
 def python_running(module: str, *numbers: int) -> list[str]:
     """A command that calls `module.main(*numbers)`. -P keeps a stray torch.py in the user's folder out."""
     root = str(Path(__file__).resolve().parents[2])
-    code = f"import sys; sys.path.append({root!r}); from {module} import main; main(*{numbers})"
+    code = f"import sys; sys.path.append({root!r}); from {module} import main; sys.exit(main(*{numbers}))"
     return [sys.executable, "-P", "-c", code]
 
 

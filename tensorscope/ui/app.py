@@ -1,6 +1,7 @@
 """The frame around the panes: tabs, help, the palette and the keys that work everywhere."""
 
 import asyncio
+import math
 import signal
 import threading
 from collections.abc import Iterable, Mapping, Sequence
@@ -145,6 +146,8 @@ class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
     def notify(self, message: str, **options: Any) -> None:
         """Messages quote the user, so they are never markup."""
         options["markup"] = False
+        if self.is_headless:
+            options["timeout"] = math.inf  # Otherwise a slow machine's screenshot would lack the message.
         super().notify(printable(message), **options)
 
     def get_line_filters(self) -> Sequence[LineFilter]:

@@ -37,6 +37,8 @@ _SVG = """\
 class Shot:
     text: str
     svg: str
+    failure: str
+    """The first step that failed, or else an error that the screen reports. Empty when there is none."""
 
 
 async def settle(app: TensorscopeApp, pilot: Pilot[None]) -> None:
@@ -100,4 +102,11 @@ async def photograph(make_app: Callable[[], TensorscopeApp], size: tuple[int, in
         if app.failure:
             raise app.failure
         await press(app, pilot, keys)
-        return Shot(screen_text(app), screen_svg(app))
+        return Shot(screen_text(app), screen_svg(app), _first_failure(app))
+
+
+def _first_failure(app: TensorscopeApp) -> str:
+    for number, step in enumerate(app.shared.session.steps, 1):
+        if step.error:
+            return f"step {number} failed: {step.error.type}: {step.error.message}"
+    return next((notice.message for notice in app._notifications if notice.severity == "error"), "")

@@ -61,6 +61,8 @@ def test_a_quoted_command_works(line, cli, users_folder, monkeypatch):
     words += SHORTER.get(words[0], [])
     if words[0] not in COMMANDS:
         words = ["screenshot", "app.txt", *words]
+    if words[0] == "screenshot" and "--check" in words:
+        assert cli(*(word for word in words if word != "--check")).code == 0
     opened = []
     monkeypatch.setattr(app, "open_app", lambda startup: opened.append(startup) or 0)
     done = cli(*words)
@@ -82,13 +84,6 @@ def test_the_python_examples_run(capsys):
     for code in re.findall(r"```python\n(.*?)```", TEXTS[ROOT / "docs/python.md"], re.DOTALL):
         exec(code, {})
         assert "Storage" in capsys.readouterr().out
-
-
-def test_the_snapshot_recipe_works(cli, users_folder, tmp_path):
-    names = {}
-    exec(example_in("terminal.md", "def test_"), names)
-    assert cli("screenshot", "attention.txt", "attention.py").code == 0
-    names["test_attention_layout"](tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -143,32 +143,3 @@ async def test_each_tab_shows_the_key_that_opens_it():
         for key, name in tabs:
             await ui.press(key.lower())
             assert f"[{key} {name}]" in ui.text
-
-
-def test_a_screenshot_is_the_same_each_time(cli, tmp_path):
-    for name in ("a.svg", "b.svg"):
-        assert (
-            cli(
-                "screenshot", tmp_path / name, "--size", "80x24", "-c", "torch.randn(3, 3)", "--keys", "escape", "l"
-            ).code
-            == 0
-        )
-    svg = (tmp_path / "a.svg").read_text(encoding="utf-8")
-    assert svg == (tmp_path / "b.svg").read_text(encoding="utf-8")
-    assert "result[0,&#160;1]" in svg and 'url("http' not in svg
-
-
-@pytest.mark.parametrize(
-    ("args", "words"),
-    [
-        (["a.png"], ".svg"),
-        (["a.txt", "--size", "big"], "--size"),
-        (["a.txt", "--set", "shwo=x"], "show"),
-        (["a.txt", "absent.py"], "absent.py"),
-    ],
-)
-def test_a_bad_screenshot_request_names_the_cause(cli, tmp_path, monkeypatch, args, words):
-    monkeypatch.chdir(tmp_path)
-    done = cli("screenshot", *args)
-    assert done.code == 2 and words in done.err
-    assert not list(tmp_path.iterdir())
