@@ -8,19 +8,22 @@ import argparse
 import gc
 import os
 import sys
+from dataclasses import replace
 
 from tensorscope.cli.main import COMMANDS
 from tensorscope.core.errors import InputError
+from tensorscope.core.filekinds import TextKind, text_kind_of
+from tensorscope.core.text.files import as_path
 from tensorscope.core.text.names import advice, pick_word
 from tensorscope.launch.process import EngineProcess
 from tensorscope.protocol.startup import Startup
 from tensorscope.ui.panes import PANES
 
 
-def add_source_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", nargs="?", metavar="FILE", help="a Python script, a notebook, or a tensor file or folder"
-    )
+def add_source_options(
+    parser: argparse.ArgumentParser, files: str = "a Python script, a notebook, or a tensor file or folder"
+) -> None:
+    parser.add_argument("file", nargs="?", metavar="FILE", help=files)
     parser.add_argument(
         "arguments", nargs="*", metavar="ARG", help="for the script; put -- before any that start with -"
     )
@@ -50,7 +53,7 @@ def add_look_options(parser: argparse.ArgumentParser) -> None:
 
 
 def describe(parser: argparse.ArgumentParser) -> None:
-    add_source_options(parser)
+    add_source_options(parser, "a Python script, a notebook, a tensor file or folder, or a trace report")
     parser.add_argument("--pane", default="tensor", metavar="NAME", help=", ".join(PANES))
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="fill in a field of that pane; may be repeated"
@@ -62,7 +65,7 @@ def startup_from(args: argparse.Namespace) -> Startup:
     for setting in args.set:
         if "=" not in setting:
             raise InputError(f"--set takes KEY=VALUE, not {setting!r}")
-    return Startup(
+    startup = Startup(
         file=args.file,
         raw_dtype=args.dtype,
         code=tuple(args.code),
@@ -71,6 +74,9 @@ def startup_from(args: argparse.Namespace) -> Startup:
         theme=pick_word(args.theme, ("dark", "light"), "theme"),
         ascii_only=args.ascii,
     )
+    if args.file and not args.dtype and text_kind_of(as_path(args.file)) is TextKind.TRACE_REPORT:
+        return replace(startup, file=None, pane="train", settings={"report": args.file, **startup.settings})
+    return startup
 
 
 def open_app(startup: Startup) -> int:

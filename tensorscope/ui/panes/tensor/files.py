@@ -12,13 +12,17 @@ from tensorscope.core.text import units
 from tensorscope.core.text.files import read_source, write_text
 from tensorscope.render.tensor.replay import recovery_question
 from tensorscope.session import Session, StepSource, failure_to_open
+from tensorscope.ui.pane import OpenPane
 
 
 async def open_file(app: App[Any], session: Session) -> None:
     """What is opened joins the steps so far, so undo closes it again."""
     from tensorscope.ui.widgets.dialogs import ask_file_to_open
 
-    if path := await ask_file_to_open(app, "Open", "A script, a notebook, or a tensor file or folder."):
+    path = await ask_file_to_open(app, "Open", "A script, a notebook, a tensor file or folder, or a trace report.")
+    if path and text_kind_of(path) is TextKind.TRACE_REPORT:
+        app.post_message(OpenPane("train", {"report": str(path)}))
+    elif path:
         await _open(app, session, path, None)
 
 
