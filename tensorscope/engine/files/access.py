@@ -1,5 +1,6 @@
 """Hear of each file that this process is about to read or write. This is no security boundary."""
 
+import inspect
 import os
 import sys
 from collections.abc import Callable
@@ -42,7 +43,9 @@ def listen(listener: Listener) -> None:
 @cache
 def _install() -> None:
     sys.addaudithook(_audit)
-    # These write from C++ or Rust, which raises no audit event.
+    # These open their file in C++ or Rust, which raises no audit event. safetensors reads through the first.
+    _announce_calls(torch.UntypedStorage, "from_file", Access.READ)
+    _announce_calls(torch._C, "import_ir_module", Access.READ)
     _announce_calls(torch._C.PyTorchFileWriter, "__init__", Access.OVERWRITE)
     _announce_calls(torch._C.ScriptModule, "save", Access.EDIT)
     _announce_calls(torch._C.ScriptFunction, "save", Access.EDIT)
@@ -83,7 +86,7 @@ def _announce(access: Access, path: object) -> None:
 
 
 def _announce_calls(owner: object, name: str, access: Access) -> None:
-    """The first path among the function's arguments is the file that it writes."""
+    """The first path among the function's arguments is the file that it opens."""
     native = getattr(owner, name)
 
     @wraps(native)
@@ -91,4 +94,5 @@ def _announce_calls(owner: object, name: str, access: Access) -> None:
         _announce(access, next((arg for arg in (*args, *kwargs.values()) if isinstance(arg, str | os.PathLike)), None))
         return native(*args, **kwargs)
 
-    setattr(owner, name, announcing)
+    is_static = isinstance(inspect.getattr_static(owner, name), staticmethod)
+    setattr(owner, name, staticmethod(announcing) if is_static else announcing)

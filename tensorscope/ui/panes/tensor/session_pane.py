@@ -77,7 +77,8 @@ class SessionPane(Pane):
     def commands(self) -> Iterator[SystemCommand]:
         for kept in self.shared.journal.others() if self.shared.journal else ():
             title = time.strftime("Recover the steps of %a %d %b, %H:%M:%S", time.localtime(kept.written_at))
-            yield SystemCommand(title, printable(kept.summary), partial(self._recover, kept.path))
+            # The palette reads this as markup, and Textual's own `escape` lets some brackets through.
+            yield SystemCommand(title, printable(kept.summary).replace("[", r"\["), partial(self._recover, kept.path))
 
     def _recover(self, path: Path) -> None:
         self.post_message(OpenPane("tensor"))
