@@ -38,6 +38,8 @@ class LineCopies:
     """The mean of the steps after the first. None with fewer than two steps."""
     minor: bool = False
     """Not worth a row on screen: a cast or a move that happens once, an embedding, or a few bytes inside torch."""
+    caller: SourceLine | None = None
+    """The user's own line that led to the largest copy, if this one is in a library."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,7 +186,7 @@ class NonFinite(BlamedLine):
 
 
 @dataclass(frozen=True, slots=True)
-class Departure(SourceLine):
+class Departure(BlamedLine):
     """Where a fake run did not do what a real one would."""
 
     what: str

@@ -5,6 +5,7 @@ import os
 import pickle
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -100,7 +101,7 @@ def test_made_up_values_let_a_healthy_run_go_on_and_are_listed():
         assert out[torch.tensor([True, False])].shape == (1, 4)
         with pytest.raises(NeedsValues, match="depends on values"):
             out[out > 0]
-    assert {line.code[:12] for line, _ in run.made_up} == {"assert torch", 'assert (f"{l'}
+    assert {each.code[:12] for each in run.departures().made_up} == {"assert torch", 'assert (f"{l'}
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32])
@@ -161,6 +162,7 @@ def test_a_loss_scaler_a_loader_and_the_cuda_functions_work():
         optimizer, scaler = torch.optim.Adam(model.parameters()), torch.amp.GradScaler("cuda")
         start = torch.cuda.Event(enable_timing=True)
         start.record()
+        torch.cuda.random.set_rng_state(torch.cuda.random.get_rng_state())
         data = torch.randn(4, 8, generator=torch.Generator("cuda"), device="cuda").cpu()
         for batch in DataLoader(data, 2, shuffle=True, num_workers=1, pin_memory=True):
             with torch.autocast("cuda"), torch.cuda.stream(torch.cuda.Stream()):
@@ -171,8 +173,8 @@ def test_a_loss_scaler_a_loader_and_the_cuda_functions_work():
     assert not run.made_up and "torch.compile" in next(iter(run.skipped))[1]
 
 
-def through_open(model, name):
-    with open(name, "wb") as file:  # noqa: PTH123
+def through_open(model, name, mode="wb"):
+    with open(name, mode) as file:  # noqa: PTH123
         torch.save(model.state_dict(), file)
 
 
@@ -193,6 +195,7 @@ def through_a_draft(model, name):
         lambda model, name: shutil.rmtree("run"),
         lambda model, name: shutil.move("run", "old"),
         through_open,
+        partial(through_open, mode="ab"),
         through_a_draft,
     ],
 )

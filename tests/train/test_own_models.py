@@ -162,3 +162,71 @@ def test_running_out_of_memory_points_to_fake(cli, own):
     source = READS_VALUES.replace(".sum()\n", ".new_empty(1 << 57)\n")
     done = cli("step", own(source), "--device", "cpu")
     assert done.code == 2 and "ran out of memory" in done.err and "--fake" in done.err
+
+
+HALF = """
+def build():
+    return nn.Sequential(nn.Linear(64, 64), nn.Linear(64, 1)).to(DTYPE), torch.randn(32, 64).to(DTYPE)
+"""
+
+
+@pytest.mark.parametrize(("dtype", "rating"), [("float16", "fp16"), ("bfloat16", "bf16")])
+def test_a_model_is_named_and_rated_by_its_own_dtype(step, own, dtype, rating):
+    reply = step(own(HALF.replace("DTYPE", f"torch.{dtype}")), "--steps 3")
+    assert (reply["precision"], reply["speed"]["rating"]) == (dtype, rating)
+
+
+def test_fp16_scales_the_loss_and_keeps_float32_weights(step, own):
+    reply = step(own(HALF.replace("DTYPE", "torch.float16")), "--precision fp16 --steps 12")
+    assert (reply["precision"], reply["speed"]["rating"]) == ("fp16", "fp16")
+    assert reply["measured"]["memory"]["parameters"] == 4 * reply["parameters"]
+    assert reply["losses"][-1] < reply["losses"][0]
+
+
+def test_its_tf32_switch_ends_with_its_run(step, own):
+    before = torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32
+    switches = (
+        f"torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32 = {not before[0]}, {not before[1]}"
+    )
+    step(own(switches + ENCODER))
+    assert (torch.backends.cuda.matmul.allow_tf32, torch.backends.cudnn.allow_tf32) == before
+
+
+def test_fake_follows_cuda_and_names_what_is_alive_at_the_peak(step, own):
+    body = """
+class Net(nn.Linear):
+    def forward(self, x):
+        q = super().forward(x)
+        return nn.functional.scaled_dot_product_attention(q, q, q, dropout_p=0.1)
+
+def build():
+    return Net(64, 64).cuda(), torch.ones(1, 1, 16384, 64).cuda()
+"""
+    reply = step(own(body), "--fake --device auto")
+    peak, lines = reply["measured"]["memory"]["peak"], reply["alive_at_peak"]
+    assert peak < 16384**2 and sum(row["bytes"] for row in lines) == peak
+    assert "q = super().forward(x)" in [row["code"] for row in lines]
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs CUDA")
+@pytest.mark.parametrize(
+    ("dtype", "tf32", "line", "rating"),
+    [
+        ("float32", False, "", "fp32"),
+        ("float32", True, "", "tf32"),
+        ("bfloat16", False, "", "bf16"),
+        ("float32", False, "--precision fp16", "fp16"),
+    ],
+)
+def test_on_a_gpu_it_is_rated_by_what_ran_and_fake_agrees(step, own, dtype, tf32, line, rating):
+    model = own(f"""
+torch.backends.cuda.matmul.allow_tf32 = {tf32}
+def build():
+    layers = nn.Sequential(*(nn.Linear(4096, 4096) for _ in range(4)))
+    return layers.to(torch.{dtype}), torch.randn(8192, 4096).to(torch.{dtype})
+""")
+    real, fake = (step(model, f"--device cuda {line} {more}") for more in ("--steps 8", "--fake"))
+    assert real["speed"]["rating"] == rating and not torch.backends.cuda.matmul.allow_tf32
+    assert 0.1 < (real["speed"]["mfu"] or real["speed"]["mfu_against_matmul"]) < 1.2
+    assert fake["measured"]["memory"] == pytest.approx(real["measured"]["memory"], rel=0.05)

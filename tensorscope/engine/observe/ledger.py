@@ -15,9 +15,9 @@ from typing import Any
 import torch
 
 from tensorscope.core.kinds import MemoryKind, Phase
-from tensorscope.engine.observe.sites import NOWHERE, Blame, Line, blame_on
+from tensorscope.engine.observe.sites import NOWHERE, Blame, blame_on, blamed
 from tensorscope.engine.observe.storages import Storage, StorageTable
-from tensorscope.protocol.memory import BytesByKind, LiveLine, LivePart, Moment, SourceLine
+from tensorscope.protocol.memory import BytesByKind, LiveLine, LivePart, Moment
 
 _MOST_MOMENTS = 256
 _MOST_PARTS = 6
@@ -193,15 +193,6 @@ def bytes_by_kind(allocations: Iterable[Allocation]) -> BytesByKind:
     for allocation in allocations:
         totals[allocation.kind] += allocation.nbytes
     return BytesByKind(*totals.values())
-
-
-def source_line(line: Line) -> SourceLine:
-    return SourceLine(line.file, line.number, line.code)
-
-
-def blamed(blame: Blame) -> tuple[str, int, str, SourceLine | None]:
-    """The fields of a `BlamedLine`."""
-    return blame.line.file, blame.line.number, blame.line.code, blame.caller and source_line(blame.caller)
 
 
 def live_lines(allocations: Iterable[Allocation]) -> list[LiveLine]:

@@ -19,6 +19,7 @@ import torch
 import tensorscope
 from tensorscope.engine.observe import torch_private
 from tensorscope.engine.observe.bytecode import LineAction, action_at
+from tensorscope.protocol.memory import SourceLine
 
 _TORCH, _EINOPS, _OURS = (package.__path__[0] + os.sep for package in (torch, einops, tensorscope))
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
@@ -47,6 +48,11 @@ class Blame:
     line: Line
     caller: Line | None = None
     """The user's own line that led there, if `line` is in a library."""
+
+
+def blamed(blame: Blame) -> tuple[str, int, str, SourceLine | None]:
+    """The fields of a `BlamedLine`."""
+    return *blame.line, blame.line.code, blame.caller and SourceLine(*blame.caller, blame.caller.code)
 
 
 @dataclass(slots=True)
@@ -137,10 +143,8 @@ def running_optimizer_steps() -> int:
     return sum(frame.f_code is torch_private.OPTIMIZER_ENTRY for frame in _frames())
 
 
-def running_line() -> Line:
-    """The user's own line if there is one, and otherwise a library's."""
-    blame = _blame(_blamed_frame(sys._getframe()))
-    return blame.caller or blame.line
+def running_blame() -> Blame:
+    return _blame(_blamed_frame(sys._getframe()))
 
 
 def _blamed_frame(frame: FrameType | None, stop_at: CodeType | None = None) -> FrameType | None:

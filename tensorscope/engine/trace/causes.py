@@ -58,7 +58,8 @@ def _explain(copy: CopyFacts) -> Explanation:
     if copy.devices[0] != copy.devices[1]:
         cast = f", as {copy.dtypes[1]}" if copy.dtypes[0] != copy.dtypes[1] else ""
         fix = f"Create the tensor on {copy.devices[1]}, or move it once and keep it there."
-        return Explanation(CopyKind.TRANSFER, f"{who} moves it from {copy.devices[0]} to {copy.devices[1]}{cast}.", fix)
+        cause = f"{_as_call(who)} moves it from {copy.devices[0]} to {copy.devices[1]}{cast}."
+        return Explanation(CopyKind.TRANSFER, cause, fix)
     if copy.op == "_pin_memory" or copy.op in FROM_OUTSIDE:
         return Explanation(CopyKind.MOVE, f"{who} copies it into pinned memory, which a GPU can read by itself.")
     if copy.dtypes[0] != copy.dtypes[1]:
@@ -85,6 +86,11 @@ def _explain(copy: CopyFacts) -> Explanation:
     return Explanation(CopyKind.MOVE, f"{who} puts the elements in new memory; it is never a view.")
 
 
+def _as_call(who: str) -> str:
+    """A bare `to` or `long` would read as a word of the sentence."""
+    return f".{who}()" if who in _ASKED_CASTS or who in ("cpu", "cuda") else who
+
+
 def _is_node(who: str) -> bool:
     return "Backward" in who or who == "CopySlices"
 
@@ -101,7 +107,7 @@ def _cast(copy: CopyFacts, who: str) -> Explanation:
         return Explanation(CopyKind.AUTOCAST, f"Autocast casts an input of {who} {change}.")
     is_avoidable = who in _ASKED_CASTS and not copy.is_trained
     fix = f"Create it as {copy.dtypes[1]}, or cast it once and keep the result." if is_avoidable else None
-    return Explanation(CopyKind.CAST, f"{who} casts it {change}.", fix)
+    return Explanation(CopyKind.CAST, f"{_as_call(who)} casts it {change}.", fix)
 
 
 def _reshape(copy: CopyFacts, who: str, shape: tuple[int, ...]) -> Explanation:

@@ -7,8 +7,7 @@ import torch
 
 from tensorscope.core.kinds import Phase
 from tensorscope.engine.observe.events import OpEvent, OpInfo
-from tensorscope.engine.observe.ledger import blamed
-from tensorscope.engine.observe.sites import Blame
+from tensorscope.engine.observe.sites import Blame, blamed
 from tensorscope.engine.observe.subscriber import Subscriber
 from tensorscope.protocol.trace import Compute, LineFlops, Matmul, StepSpeed
 

@@ -55,6 +55,7 @@ class Copies(Subscriber):
         way = op, site.call, source.dtype, result.dtype, source_device, result.device, parameter and autocast
         total = self._totals.count(site, way, copy.nbytes)
         if total.largest is None or copy.nbytes > total.largest.nbytes:
+            total.caller = event.blame.caller
             total.largest = CopyFacts(
                 op,
                 site.call,

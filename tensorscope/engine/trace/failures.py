@@ -52,21 +52,28 @@ def chain_of(error: BaseException | None) -> Iterator[BaseException]:
             error = error.__cause__ or error.__context__
 
 
-def lack_of_values(ending: BaseException | None) -> list[LineWarning]:
+def beyond_fake_tensors(ending: BaseException | None) -> list[LineWarning]:
     """A warning at the user's line, if a fake run could not go on."""
-    for error in filter(needs_values, chain_of(ending)):
+    for error in chain_of(ending):
+        if not (needs_values(error) or _started_cuda(error)):
+            continue
+        why = error if needs_values(error) else "this needs a real GPU"
         places = [Line(frame.f_code.co_filename, number) for frame, number in traceback.walk_tb(error.__traceback__)]
         line = next((place for place in reversed(places) if is_users_file(place.file)), NOWHERE)
-        message = f"The run stopped here: {error}. Guard this line, or run without --fake."
+        message = f"The run stopped here: {why}. Guard this line, or run without --fake."
         return [LineWarning(line.file, line.number, line.code, WarningKind.FAILED_OP, message)]
     return []
 
 
 def advice_on(ending: BaseException | None) -> list[str]:
-    for error in chain_of(ending):
-        if any(frame.f_code is torch_private.CUDA_START for frame, _ in traceback.walk_tb(error.__traceback__)):
-            return ["The script could not start CUDA. With --fake it runs without a GPU, on tensors that have no data."]
+    """For a real run."""
+    if any(map(_started_cuda, chain_of(ending))):
+        return ["The script could not start CUDA. With --fake it runs without a GPU, on tensors that have no data."]
     return []
+
+
+def _started_cuda(error: BaseException) -> bool:
+    return any(frame.f_code is torch_private.CUDA_START for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _warnings(line: Line, call: Call, error: BaseException) -> list[LineWarning]:

@@ -11,7 +11,6 @@ from tensorscope.core.kinds import NonFiniteKind, Phase
 from tensorscope.core.text.units import figures
 from tensorscope.engine.observe import non_finite, sites, torch_private
 from tensorscope.engine.observe.events import OpEvent, OpInfo
-from tensorscope.engine.observe.ledger import blamed
 from tensorscope.engine.observe.non_finite import Extremes, MadeNonFinite
 from tensorscope.engine.observe.storages import StorageTable
 from tensorscope.engine.observe.subscriber import Subscriber
@@ -83,7 +82,7 @@ class FirstNonFinite(Subscriber):
             inputs = list(map(_range_before, self._inputs[:_MOST_INPUTS]))
         step, dtype = self._current_step(), _name(made.result.dtype)
         return NonFinite(
-            *blamed(event.blame), event.info.name, step, made.kind, dtype, node is not None, module, inputs, cause
+            *sites.blamed(event.blame), event.info.name, step, made.kind, dtype, node is not None, module, inputs, cause
         )
 
     def _running_module(self) -> str | None:

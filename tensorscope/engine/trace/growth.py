@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 from tensorscope.core.kinds import MemoryKind, Phase
 from tensorscope.engine.observe.events import OpEvent
 from tensorscope.engine.observe.fake.tensors import device_name
-from tensorscope.engine.observe.ledger import Allocation, Allocations, blamed
-from tensorscope.engine.observe.sites import Blame
+from tensorscope.engine.observe.ledger import Allocation, Allocations
+from tensorscope.engine.observe.sites import Blame, blamed
 from tensorscope.engine.trace.holders import Holder, find_holder
 from tensorscope.protocol.trace import Growth
 

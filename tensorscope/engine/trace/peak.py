@@ -6,7 +6,8 @@ import torch
 
 from tensorscope.core.gpus import CUDA_ALLOWANCE, Gpu
 from tensorscope.engine.observe.fake.tensors import device_name
-from tensorscope.engine.observe.ledger import Ledger, blamed, bytes_by_kind, live_lines
+from tensorscope.engine.observe.ledger import Ledger, bytes_by_kind, live_lines
+from tensorscope.engine.observe.sites import blamed
 from tensorscope.engine.trace.failures import chain_of
 from tensorscope.engine.trace.memory import MemoryByLine
 from tensorscope.engine.trace.steps import StepsDone

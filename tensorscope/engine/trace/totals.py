@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from tensorscope.core.kinds import WarningKind
 from tensorscope.engine.observe.sites import Line, Site
 from tensorscope.engine.trace.causes import CopyFacts, explain
+from tensorscope.protocol.memory import SourceLine
 from tensorscope.protocol.trace import CopyPart, LineCopies, LineWarning
 
 _FEW_BYTES = 1000
@@ -16,6 +17,8 @@ class CopyTotal:
     """The copies that one line makes in one way."""
 
     largest: CopyFacts | None = None
+    caller: Line | None = None
+    """The user's own line that led to the largest, if it was made in a library."""
     count: int = 0
     nbytes: int = 0
     by_first_step: int = 0
@@ -64,15 +67,18 @@ class LineTotals:
         parts = tuple(sorted((_part(*each) for each in totals), key=lambda part: -part.bytes))
         count, nbytes = sum(part.count for part in parts), sum(part.bytes for part in parts)
         repeated = sum(total.by_last_step - total.by_first_step for total, _ in totals)
+        caller = max(totals, key=lambda each: each[0].nbytes)[0].caller
         return LineCopies(
             *(line.file, line.number, line.code, backward, count, nbytes, parts[0].cause, parts[0].fix, parts),
             bytes_per_step=repeated // (self._steps - 1) if self._steps > 1 else None,
             minor=all(self._is_minor(*each) for each in totals),
+            caller=caller and SourceLine(*caller, caller.code),
         )
 
     def _is_minor(self, total: CopyTotal, copy: CopyFacts) -> bool:
         converts = copy.dtypes[0] != copy.dtypes[1] or copy.devices[0] != copy.devices[1]
-        is_setup = total.nbytes == total.by_first_step if self._steps > 1 else copy.parameter and not copy.autocast
+        is_one_off = total.count == 1 or total.nbytes == total.by_first_step
+        is_setup = is_one_off if self._steps > 1 else copy.parameter and not copy.autocast
         is_few_inside_torch = copy.inside_torch and copy.nbytes < _FEW_BYTES
         return (converts and is_setup) or copy.op == "embedding" or is_few_inside_torch
 

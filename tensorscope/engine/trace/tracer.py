@@ -108,10 +108,14 @@ class Tracer:
         memory = memory_findings(self._memory, self._allocator, ending)
         compute = self._flops.findings(self._memory.step - 1, self._speed(ending))
         notes = [_COMPILED] if torch_private.compiler_was_used() else []
-        notes += failures.advice_on(ending)
+        warnings = [*self._totals.warnings(), *self._failure.explain(ending)]
+        if self._fake:
+            warnings += failures.beyond_fake_tensors(ending)
+        else:
+            notes += failures.advice_on(ending)
         return Findings(
             self._totals.copies(),
-            warnings=(*self._totals.warnings(), *self._failure.explain(ending), *failures.lack_of_values(ending)),
+            warnings=tuple(warnings),
             notes=(*notes, *self._mode.bugs),
             memory=judged(memory, compute, self._options.gpu, ending),
             compute=compute,

@@ -56,7 +56,9 @@ def _run(job: Job, device: Device, progress: OnProgress) -> TrainReport:
     departures = fake.departures()
     notes = [f"It was counted with {'CUDA' if as_on_cuda else 'the CPU'}'s kernels."] * isinstance(job.model, OwnModel)
     for lead, found in (("", departures.made_up), ("skipped ", departures.skipped)):
-        notes += [f"{Path(each.file).name}, line {each.line}: {lead}{each.what}." for each in found]
+        for each in found:
+            place = each.caller or each
+            notes.append(f"{Path(place.file).name}, line {place.line}: {lead}{each.what}.")
     return replace(report, notes=(*report.notes, *notes))
 
 

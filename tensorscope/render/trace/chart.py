@@ -52,7 +52,7 @@ def _plot(timeline: Sequence[Moment], width: int, height: int, when: str) -> lis
     tick, rows_per_tick = _round_ticks(max(1, columns[at].total), rows)
     tops = [list(accumulate(held.parts)) for held in columns]
     lines = [Text(" " * (_MARGIN + 1) + _pointer(at, f"peak {size(columns[at].total)}", when, cells), STRONG)]
-    for row in range(rows, 0, -1):
+    for row in range(min(rows, math.ceil(columns[at].total * rows_per_tick / tick)), 0, -1):
         low, high = (tick * edge / rows_per_tick for edge in (row - 1, row))
         axis = "│".rjust(_MARGIN + 1) if row % rows_per_tick else f"{si(high, 'B')} ┤".rjust(_MARGIN + 1)
         text = Text.assemble((axis, MUTED))

@@ -12,6 +12,7 @@ from tensorscope.render.text import dotted, plain
 from tensorscope.render.trace.entries import AMOUNT_WIDTH, Entry, Section
 
 _SHAPES_SHOWN = 6
+_LEAST_SHARE = 0.001
 _BENCH_DTYPES = {"float64": "fp64", "float32": "fp32", "bfloat16": "bf16", "float16": "fp16", "float8_e4m3fn": "fp8"}
 
 
@@ -68,6 +69,8 @@ def _sides(matmul: Matmul) -> list[int]:
 def _shape_table(compute: Compute) -> list[Text]:
     rows = []
     for each in compute.matmuls[:_SHAPES_SHOWN]:
+        if each.flops < _LEAST_SHARE * compute.flops:
+            break
         shape = f"{each.batch} × " * (each.batch > 1) + f"({each.m}, {each.k}) @ ({each.k}, {each.n})"
         rows.append((percent(each.flops / max(1, compute.flops)), shape, f"{each.dtype}, {plural(each.count, 'time')}"))
     widest = max((len(shape) for _, shape, _ in rows), default=0)

@@ -53,7 +53,8 @@ def memory_section(memory: Memory, steps: int) -> Section:
     lead = Text.assemble("peak " if not memory.doubt else "peak so far ", (size(memory.peak_bytes), STRONG))
     lead += plain(f" on {where}{_when(memory, steps)}")
     if memory.peak_at:
-        lead += plain(f", at {place(memory.peak_at.caller or memory.peak_at, name_only=True)}")
+        places = filter(None, (memory.peak_at, memory.peak_at.caller))
+        lead += plain(f", at {', called from '.join(place(each, name_only=True) for each in places)}")
     entries = live_entries(memory.lines, memory.peak_bytes)
     return Section("memory", "Memory", lead, _remarks(memory), "Alive at the peak", entries, timeline=memory.timeline)
 

@@ -1,10 +1,12 @@
 """Put a report's sections in order, and word those on copies, non-finite values and notes."""
 
+from collections import defaultdict
+
 from rich.text import Text
 
 from tensorscope.core.kinds import NonFiniteKind
-from tensorscope.core.text.units import figures, plural, size
-from tensorscope.protocol.memory import SourceLine
+from tensorscope.core.text.units import figures, percent, plural, size
+from tensorscope.protocol.memory import BlamedLine, SourceLine
 from tensorscope.protocol.trace import (
     CopyPart,
     Departure,
@@ -97,12 +99,18 @@ def _copy_entry(row: LineCopies, each_step: int, total: int) -> Entry:
     once = "not in every step" if each_step and not row.bytes_per_step else ""
     direction = Text("in backward" if row.backward else "", CAUTION)
     details = [dotted([count, once, direction])]
-    parts = [part for n, part in enumerate(row.parts) if not n or part.bytes > _LEAST_SHARE * row.bytes]
-    for part in parts:
-        details += [_copied_from(part, alone=len(row.parts) == 1), plain(part.cause)]
+    by_cause: dict[str, list[CopyPart]] = defaultdict(list)
+    for part in row.parts:
+        by_cause[part.cause].append(part)
+    parts = []
+    for alike in by_cause.values():
+        share = sum(part.bytes for part in alike) / max(1, row.bytes)
+        if not parts or share > _LEAST_SHARE:
+            parts.append(alike[0])
+            details += [_copied_from(alike[0], share), plain(alike[0].cause)]
     return Entry(
         Text(size(row.bytes_per_step or row.bytes), MUTED if once else STRONG),
-        SourceLine(row.file, row.line, row.code),
+        BlamedLine(row.file, row.line, row.code, row.caller),
         dotted([*(part.kind for part in row.parts[:1]), once, direction]),
         details,
         share=(row.bytes_per_step or 0) / each_step if each_step else row.bytes / max(1, total),
@@ -110,9 +118,9 @@ def _copy_entry(row: LineCopies, each_step: int, total: int) -> Entry:
     )
 
 
-def _copied_from(part: CopyPart, alone: bool) -> Text:
-    share = "" if alone else f"{size(part.bytes)} in {plural(part.count, 'copy', 'copies')} "
-    return plain(f"{share}from {part.dtype} {part.shape}, strides {part.stride}", MUTED)
+def _copied_from(part: CopyPart, share: float) -> Text:
+    lead = f"{percent(share, 2)} " if share < 1 - _LEAST_SHARE else ""
+    return plain(f"{lead}from {part.dtype} {part.shape}, strides {part.stride}", MUTED)
 
 
 def _non_finite_section(found: NonFinite | None, steps: int) -> Section:

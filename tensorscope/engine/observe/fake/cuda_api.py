@@ -16,7 +16,7 @@ from tensorscope.engine.observe.fake.run import FakeRun
 _DO_NOTHING = """
     empty_cache init ipc_collect manual_seed manual_seed_all reset_accumulated_memory_stats reset_max_memory_allocated
     reset_max_memory_cached reset_peak_memory_stats set_device set_device_index set_per_process_memory_fraction
-    set_rng_state set_rng_state_all set_stream synchronize
+    seed seed_all set_rng_state set_rng_state_all set_stream synchronize
 """.split()  # noqa: SIM905
 _MEMORY_COUNTERS = ("memory_allocated", "memory_reserved", "max_memory_allocated", "max_memory_reserved")
 
@@ -34,7 +34,7 @@ def pretend_to_have(gpu: Gpu, run: FakeRun) -> None:
 
     answers = {
         **dict.fromkeys(_DO_NOTHING),
-        **dict.fromkeys(("current_device", "current_device_index"), 0),
+        **dict.fromkeys(("current_device", "current_device_index", "initial_seed"), 0),
         **dict.fromkeys(("current_stream", "default_stream", "stream"), _Idle()),
         "get_device_name": gpu.name,
         "get_rng_state": torch.zeros(16, dtype=torch.uint8),
@@ -63,7 +63,7 @@ def pretend_to_have(gpu: Gpu, run: FakeRun) -> None:
         **dict.fromkeys(("Stream", "device", "device_index"), _Idle),
         "Event": Event,
     }
-    for module in (torch.cuda, torch.accelerator):
+    for module in (torch.cuda, torch.cuda.memory, torch.cuda.random, torch.accelerator):
         for name in stand_ins.keys() & vars(module).keys():
             run.replace(module, name, stand_ins[name])
     for name in ("range", "range_push", "range_pop", "mark"):

@@ -61,7 +61,7 @@ class _Guard:
             self._run.note_skipped(f"{doing} {name or 'to a buffer'}")
 
     def open(self, original: _Function, file: Any, mode: str = "r", *args: Any, **kwargs: Any) -> Any:
-        if not set("wx+").isdisjoint(mode) and self._is_protected(file):
+        if not set("wxa+").isdisjoint(mode) and self._is_protected(file):
             if "r" in mode:
                 self.skip("changing", file)
                 return original(file, mode.replace("+", ""), *args, **kwargs)

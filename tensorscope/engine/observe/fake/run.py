@@ -10,7 +10,7 @@ import torch
 
 from tensorscope.engine.observe import sites
 from tensorscope.engine.observe.fake.tensors import GPU, HOST
-from tensorscope.engine.observe.sites import Line
+from tensorscope.engine.observe.sites import Blame, blamed
 from tensorscope.protocol.trace import Departure, Departures
 
 _MOST_A_LINE = 4
@@ -26,9 +26,9 @@ class FakeRun:
     before_using_gpu: list[Callable[[], None]] = field(default_factory=list)
     has_skipped_work: bool = False
     """Set at the first matmul. From then on, whatever the code saves is worthless."""
-    made_up: Counter[tuple[Line, str]] = field(default_factory=Counter)
+    made_up: Counter[tuple[Blame, str]] = field(default_factory=Counter)
     """How often each line was given each made-up value."""
-    skipped: Counter[tuple[Line, str]] = field(default_factory=Counter)
+    skipped: Counter[tuple[Blame, str]] = field(default_factory=Counter)
     """How often each line asked for something that was not done, such as saving a checkpoint."""
 
     def is_on_cuda(self, tensor: torch.Tensor) -> bool:
@@ -43,17 +43,17 @@ class FakeRun:
         return GPU if self.has_own_device else HOST
 
     def note_made_up(self, what: str) -> None:
-        self.made_up[sites.running_line(), what] += 1
+        self.made_up[sites.running_blame(), what] += 1
 
     def note_skipped(self, what: str) -> None:
-        line = sites.running_line()
+        line = sites.running_blame()
         # A line that numbers its checkpoints would otherwise get a row for each.
         earlier = [told for place, told in self.skipped if place == line]
         self.skipped[line, what if what in earlier or len(earlier) < _MOST_A_LINE else "more of the same"] += 1
 
     def departures(self) -> Departures:
         made_up, skipped = (
-            [Departure(line.file, line.number, line.code, what, count) for (line, what), count in counts.items()]
+            [Departure(*blamed(line), what, count) for (line, what), count in counts.items()]
             for counts in (self.made_up, self.skipped)
         )
         return Departures(made_up, skipped)

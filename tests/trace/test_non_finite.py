@@ -1,0 +1,55 @@
+import pytest
+
+from tensorscope.render.trace.printed import printed_report
+from tests.trace.test_memory import loop
+
+
+def test_an_overflow_has_its_line_module_step_and_inputs(profile):
+    found = profile(
+        """
+        class Gain(nn.Module):
+            def forward(self, x):
+                return x * 10 ** (step + 1)
+        model = nn.Sequential(nn.Linear(2, 2), nn.Sequential(Gain()))
+        optimizer = torch.optim.SGD(model.parameters())
+        for step in range(4):
+            model[1][0](torch.ones(1))
+            nn.Sequential(nn.Identity(), model[1])(torch.tensor([-1, 100], dtype=torch.half))
+            optimizer.step()
+        """,
+        nan="on",
+    )
+    first = found.non_finite
+    assert (first.code[:10], first.module, first.op, first.step) == ("return x *", "1.0 (Gain)", "mul", 3)
+    assert (first.kind, first.dtype, first.backward) == ("inf", "float16", False)
+    assert (first.inputs[0].min, first.inputs[0].max) == (-1, 100)
+    assert "input float16 (2,): -1 to 100" in printed_report(found, 100).plain
+
+
+@pytest.mark.parametrize(
+    ("source", "line", "kind", "backward"),
+    [
+        ("w = torch.zeros(3, requires_grad=True)\nr = w.sqrt()\nr.sum().backward()", 3, "inf", True),
+        ("s = torch.full((2, 2), -torch.inf)\np = s.softmax(-1)", 3, "nan", False),
+        ("x = torch.zeros(2)\nx /= x\ny = x + 1", 3, "nan", False),
+        ("x = torch.tensor([7e4])\ny = x.half()", 3, "inf", False),
+        ("x = torch.tensor([[float('nan')]])\ny = nn.Linear(1, 1)(x)", 3, "nan", False),
+    ],
+)
+def test_where_it_first_appears(profile, source, line, kind, backward):
+    first = profile(source, nan="on").non_finite
+    assert (first.line, first.kind, first.backward) == (line, kind, backward)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        loop(),
+        "torch.ones(3, 3).masked_fill(torch.ones(3, 3).triu(1) > 0, -torch.inf).softmax(-1)",
+        "torch.full((2,), torch.finfo().min).half()",
+        "nn.Transformer.generate_square_subsequent_mask(4) + 1",
+    ],
+)
+def test_masks_and_healthy_runs_have_none(profile, source):
+    found = profile(source, nan="on", steps="3")
+    assert (found.checked_finite, found.non_finite) == (True, None)
