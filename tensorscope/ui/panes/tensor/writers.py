@@ -48,4 +48,7 @@ def bits_under_cursor(picture: Picture) -> dict[str, str]:
     element = f"{picture.name}[{', '.join(map(str, picture.index)) or '()'}]"
     source = element if picture.on_element else f"slot {picture.slot} of {picture.facts.storage}"
     stored_as = {"qint8": "int8", "quint8": "uint8", "qint32": "int32"}.get(picture.facts.dtype, picture.facts.dtype)
-    return {"dtype": stored_as, "value": hex(cell.bits), "source": source}
+    settings = {"dtype": stored_as, "value": hex(cell.bits), "source": source}
+    if picture.on_element and picture.details.code:
+        settings |= {"tensor": picture.details.name, "index": ",".join(map(str, picture.index))}
+    return settings
