@@ -63,7 +63,8 @@ class KeyHints(Canvas):
         for node in sorted(chain, key=lambda node: node is not self.screen):
             for action in actions_of(node):
                 owner = active.get(action.binding.key.split(",")[0])
-                if action.binding.show and owner and owner.node is node and owner.enabled:
+                works = owner and owner.node is node and owner.enabled and owner.binding.action == action.binding.action
+                if action.binding.show and works:
                     yield action
 
     def _line(self, width: int, height: int) -> list[Text]:
