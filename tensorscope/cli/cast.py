@@ -1,8 +1,8 @@
 """Print what a file's tensors lose in smaller formats, and what they then weigh.
 
 example:
-  tensorscope cast model.safetensors --to mxfp4 --to nvfp4 --skip "*.attn.bias"
-  tensorscope cast model.safetensors --to int8 --scale channel
+  tensorscope cast model.safetensors --to mxfp4 --to nvfp4 --matrices
+  tensorscope cast model.safetensors --to int8 --scale channel --skip "*embed*"
 """
 
 import argparse
@@ -43,6 +43,7 @@ def describe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--skip", action="append", default=[], metavar="PATTERN", help="leave out names like this; * matches anything"
     )
+    parser.add_argument("--matrices", action="store_true", help="leave out vectors, such as norms and biases")
     parser.add_argument("--all", action="store_true", help=f"list every tensor, not only the worst {_WORST_SHOWN}")
     parser.add_argument("--dtype", metavar="NAME", help="read FILE as raw elements of this dtype")
     add_output_options(parser)
@@ -54,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     targets = list(dict.fromkeys(find_target(name, scale) for name in names))
     path = as_path(args.file)
     kind_of(path)  # Refuses a missing file before torch takes its seconds to load.
-    from tensorscope.engine.cast.measure import measure
+    from tensorscope.engine.cast.measure import bytes_left, measure
     from tensorscope.engine.cast.pages import MappedFiles
     from tensorscope.engine.files import open_tensors
 
@@ -71,14 +72,18 @@ def run(args: argparse.Namespace) -> int:
     if not report.measured:
         first = report.tensors[0]
         raise InputError(f"{path} has no tensor to cast: {clip(first.name)} {first.skipped}")
+    report = report.matrices() if args.matrices else report
+    if not report.measured:
+        raise InputError("--matrices leaves no tensor to cast, since each is a single row")
+    left = bytes_left(tensors, report)
 
     def draw(width: int) -> "RenderableType":
         from tensorscope.render.dtypes import reports
 
         most = len(kept) if args.all else _WORST_SHOWN
-        return reports.page(reports.cast_pages(report, targets, most, width, chosen=bool(args.to)))
+        return reports.page(reports.cast_pages(report, targets, most, width, bool(args.to), left))
 
-    emit(args, _fields(report, targets), draw)
+    emit(args, _fields(report, targets, left), draw)
     return 0
 
 
@@ -94,7 +99,7 @@ def _without(names: list[str], patterns: Sequence[str]) -> list[str]:
     return [name for name in names if name not in skipped]
 
 
-def _fields(report: CastReport, targets: Sequence[Target]) -> dict[str, object]:
+def _fields(report: CastReport, targets: Sequence[Target], bytes_left: int) -> dict[str, object]:
     def row(survey: Survey, target: Target) -> dict[str, object]:
         losses = survey.losses[target.name]
         return {
@@ -123,6 +128,7 @@ def _fields(report: CastReport, targets: Sequence[Target]) -> dict[str, object]:
         "totals": [
             {
                 **row(total, target),
+                "file_bytes": total.bytes_in(target) + bytes_left,
                 "lossless_tensors": len(report.lossless(target.name, target.is_block)),
                 "relative_error_without_lossless": report.error_without_lossless(target.name, target.is_block),
             }

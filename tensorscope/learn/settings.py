@@ -10,7 +10,7 @@ from tensorscope.learn.model import CODE_PANE, Scene
 
 _DEFAULTS: dict[str, Mapping[str, str]] = {
     "tensor": {},
-    "dtypes": {"dtype": "bfloat16", "value": "1", "values": "", "scale": "", "into": ""},
+    "dtypes": {"dtype": "bfloat16", "value": "1", "values": "", "scale": "", "matrices": "no", "into": ""},
     "bench": bench.DEFAULTS | {"against": REFERENCE.name, "view": "table"},
     "budget": {option.key: option.default for option in plan.OPTIONS} | {"view": "overview"},
     "train": {option.key: option.default for option in job.OPTIONS} | {"view": "overview"},

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tensorscope.core.formats.targets import Group, Target
 from tensorscope.protocol.base import Request
@@ -66,6 +66,10 @@ class Survey:
     def values(self) -> int:
         return sum(length * count for length, count in self.rows.items())
 
+    @property
+    def is_vector(self) -> bool:
+        return sum(self.rows.values()) <= 1
+
     def bytes_in(self, target: Target) -> int:
         return target.bytes_for(self.rows, self.tensors)
 
@@ -82,6 +86,17 @@ class CastReport:
     @property
     def measured(self) -> list[Survey]:
         return [survey for survey in self.tensors if survey.losses]
+
+    def matrices(self) -> "CastReport":
+        """Without the vectors, such as norms and biases, which quantizers leave as they are."""
+        tied = {survey.same_as for survey in self.tensors if not survey.is_vector}
+        kept = (each for each in self.tensors if each.skipped or not each.is_vector or each.name in tied)
+        return CastReport(tuple(kept), self.waiting)
+
+    def joined(self, other: "CastReport") -> "CastReport":
+        """With the losses that another report found for the same tensors in other formats."""
+        more = {survey.name: survey.losses for survey in other.measured}
+        return CastReport(tuple(replace(one, losses={**more.get(one.name, {}), **one.losses}) for one in self.measured))
 
     def worst_first(self, target: Target) -> list[Survey]:
         """Those that hold NaN or inf come first."""
@@ -102,7 +117,8 @@ class CastReport:
         return CastReport(rest).total().losses[dtype].of(scaled).relative_error if rest else 0.0
 
     def total(self) -> Survey:
-        surveys = [survey for survey in self.measured if not survey.same_as]
+        """Of a report that is waiting, only the sizes."""
+        surveys = [survey for survey in self.tensors if not (survey.same_as or survey.skipped)]
         largest = max((survey.largest for survey in surveys), default=0.0)
         norms = [survey.largest / (largest or 1) * survey.norm_over_largest for survey in surveys]
         magnitudes: Counter[int] = Counter()
@@ -144,6 +160,8 @@ class RowPart:
     """Neighbours along the last dim. They begin and end where the blocks of every format do."""
 
     values: tuple[float, ...]
+    index: tuple[int, ...]
+    """The element that they were read around."""
     start: int
     """The last index of the first value."""
     tensor_absmax: float | None
@@ -156,7 +174,8 @@ class ReadBlock(Request[RowPart]):
     """The values around one element of a variable."""
 
     name: str
-    index: tuple[int, ...]
+    index: tuple[int, ...] | None = None
+    """None asks for the element with the largest magnitude."""
 
 
 def _loses(survey: Survey, dtype: str, scaled: bool) -> bool:

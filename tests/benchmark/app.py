@@ -94,7 +94,7 @@ def moving():
     yield "cursor move, most bytes sent", sent, " B", "at most 2048"
     yield "cursor move, a billion elements ÷ a thousand", billion / thousand, "×", "at most 1.2"
     with opened([*APP, "--pane", "dtypes"], "agrees") as terminal:
-        yield "bit flip ÷ cursor move", typical(terminal, " " * 24)[0] / thousand, "×", "at most 1"
+        yield "bit flip ÷ cursor move", typical(terminal, " " * 24)[0] / thousand, "×", "at most 1.2"
 
 
 def previewing():

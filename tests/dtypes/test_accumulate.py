@@ -35,6 +35,15 @@ def test_small_formats_equal_a_plain_loop(fmt):
         assert repr(accumulate(fmt, Sum(Fraction(start), Fraction(step), 60)).total + 0) == repr(total + 0)
 
 
+def test_a_narrow_step_in_a_wide_total_equals_a_loop_in_torch():
+    total, step = torch.zeros(()), torch.tensor(0.1, dtype=torch.bfloat16)
+    for _ in range(3000):
+        total += step
+    wide, narrow = (accumulate(find_format("bf16"), Sum.parse("0", "0.1", "3000", into)) for into in ("fp32", ""))
+    assert (wide.total, wide.stalled) == (total.item(), False)
+    assert (narrow.total, narrow.stalled) == (32, True)
+
+
 def test_counting_stalls_at_the_largest_gapless_integer():
     runs = [accumulate(find_format(name), Sum.parse("0", "1", "1e18")) for name in ("bf16", "fp16", "fp32", "fp64")]
     assert [(run.total, run.additions, run.stalled) for run in runs] == [(2**n, 2**n, True) for n in (8, 11, 24, 53)]

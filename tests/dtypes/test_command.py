@@ -99,6 +99,10 @@ def test_the_table_of_all(cli):
 def test_sums(cli):
     results = cli("dtype", "--add", "-1", "--times", "1000", "--json").json["sum"]["results"]
     assert {"dtype": "bfloat16", "total": -256, "stalls_after": 256} in results
+    reply = cli("dtype", "--add", "-1", "--times", "1000", "--into", "fp32", "--json").json["sum"]
+    assert (
+        reply["into"] == "float32" and {"dtype": "bfloat16", "total": -1000, "stalls_after": None} in reply["results"]
+    )
     assert "master weights" in cli("dtype", "bf16", "--add", "1e-4", "--start", "1").out
 
 
@@ -122,6 +126,10 @@ def test_text(cli, assert_snapshot):
         (["float16", "1e999999999"], "exponent"),
         (["0.1"], "dtype comes before the value"),
         (["--times", "3"], "--add"),
+        (["--add", "1", "--into", "int8"], "int8"),
+        (["mxfp4", "--add", "1"], "no sums"),
+        (["nvfp4", *"1" * 17], "holds 16 values, not 17"),
+        (["mxfp4", "1", "two"], "'two'"),
         (["--add", "inf"], "finite"),
         (["--add", "1", "--times", "1e30"], "limit"),
     ],

@@ -4,7 +4,7 @@ import pytest
 
 from tensorscope.core.errors import InputError
 from tensorscope.core.formats import find_format
-from tensorscope.core.text.names import misspelt
+from tensorscope.core.text.names import misspelt, short_name
 
 CARDS = ["H100", "H100 PCIe", "GH200", "NVIDIA B200", "4090", "RTX 4090", "L40S", "L4", "MI300X", "Tesla T4"]
 WORDS = ["show", "adam", "adamw", "cpu", "toy-llama", "llama-3-8b", "h.0.attn.bias"]
@@ -49,3 +49,11 @@ def test_a_misspelt_dtype(typed, meant):
 def test_a_dtype_that_we_lack_gets_no_suggestion(typed):
     with pytest.raises(InputError, match="choose from"):
         find_format(typed)
+
+
+def test_a_short_name_keeps_what_tells_layers_apart():
+    name = "model.layers.26.post_attention_layernorm.weight"
+    assert short_name(name, 44) == "…layers.26.post_attention_layernorm.weight"
+    assert short_name(name, 24) == "…26.post_a…ernorm.weight"
+    for odd in (name, "x" * 500, "." * 500, "1." * 99, "a.bb.ccc.dddddddd.7"):
+        assert all(len(short_name(odd, most)) <= most for most in range(1, 60))

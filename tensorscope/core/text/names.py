@@ -8,6 +8,7 @@ from typing import TypeVar
 from tensorscope.core.errors import InputError
 
 T = TypeVar("T")
+_LONGEST_NAME, _SHORTEST_WORD = 200, 6
 _MOST_LISTED = 12
 _MOST_TYPOS = 2
 _LONG_WORD = 8
@@ -22,6 +23,25 @@ def fold(name: str) -> str:
 def clip(text: str, most: int = 60) -> str:
     """Shorten user text that a message quotes."""
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def short_name(name: str, most: int) -> str:
+    """Shorten a dotted name, keeping the numbers and the ends of the words that tell one layer from another."""
+    if len(name) <= most:
+        return name
+    parts = name[-_LONGEST_NAME:].split(".")
+    numbered = next((place for place, part in enumerate(parts) if part.isdecimal()), 0)
+    for dropped in range(1, numbered + 1):
+        if len(short := "…" + ".".join(parts[dropped:])) <= most:
+            return short
+    lead, parts = "…" * (numbered > 0), parts[numbered:]
+    while (excess := len(lead + ".".join(parts)) - most) > 0:
+        longest, *others = sorted(range(len(parts)), key=lambda place: -len(parts[place]))
+        if len(parts[longest]) <= _SHORTEST_WORD:
+            return "…" + name[len(name) - most + 1 :]
+        room = max(len(parts[longest]) - excess, _SHORTEST_WORD, len(parts[others[0]]) - 1 if others else 0)
+        parts[longest] = parts[longest][: room // 2] + "…" + parts[longest][-((room - 1) // 2) :]
+    return lead + ".".join(parts)
 
 
 def pick(name: str, choices: Mapping[str, T], kind: str) -> T:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 import torch
@@ -48,17 +48,29 @@ def measure(
     if most_values is not None and values > most_values:
         return CastReport(tuple(surveys.values()), waiting=values)
     meter = _Meter(progress, values * (1 + len(targets)))
-    first_names: dict[Hashable, str] = {}
     done: dict[Hashable, Survey] = {}
     for name, source in opened.items():
         meter.name, key = name, (source.identity, source.row_layout) if source.values else name
-        first = first_names.setdefault(source.identity, name) if source.values else name
         try:
             done[key] = done.get(key) or _survey(surveys[name], source, targets, meter.advance)
-            surveys[name] = replace(done[key], name=name, same_as=None if first == name else first)
+            surveys[name] = replace(done[key], name=name, same_as=surveys[name].same_as)
         except READ_FAILURES as error:
             surveys[name] = replace(surveys[name], skipped=why_unread(error))
     return CastReport(tuple(surveys.values()))
+
+
+def bytes_left(tensors: Mapping[str, Array], report: CastReport) -> int:
+    """What the tensors weigh that the report did not cast. Scales that were applied are no longer needed."""
+    gone = {name for survey in report.measured for name in (survey.name, survey.scaled_by)}
+    seen: set[Hashable] = set()
+    nbytes = 0
+    for name in sorted(tensors, key=lambda name: name not in gone):
+        with suppress(*READ_FAILURES):  # What has no values takes no room in a file.
+            source = sources.open_source(tensors[name])
+            if name not in gone and source.identity not in seen:
+                nbytes += source.data.nbytes
+            seen.add(source.identity)
+    return nbytes
 
 
 def _open(tensors: Mapping[str, Array], names: Collection[str]) -> tuple[dict[str, Survey], dict[str, ChunkReader]]:
@@ -71,6 +83,7 @@ def _open(tensors: Mapping[str, Array], names: Collection[str]) -> tuple[dict[st
     floats = {name for name in weights if _holds_floats(name, tensors[name], quantized)} or weights
     surveys: dict[str, Survey] = {}
     opened: dict[str, ChunkReader] = {}
+    first_names: dict[Hashable, str] = {}
     for name in names:
         array, scales, holds_codes = tensors[name], quantized.scales.get(name), name in quantized.codes
         survey = Survey(
@@ -85,7 +98,9 @@ def _open(tensors: Mapping[str, Array], names: Collection[str]) -> tuple[dict[st
                 raise NoValues("belongs to a quantized weight")
             if name not in floats:
                 raise NoValues("holds quantized codes" if holds_codes else "is not a float")
-            opened[name] = sources.open_source(array, scales)
+            opened[name] = source = sources.open_source(array, scales)
+            if source.values and (first := first_names.setdefault(source.identity, name)) != name:
+                survey = replace(survey, same_as=first)
         except READ_FAILURES as error:
             survey = replace(survey, skipped=why_unread(error))
         surveys[name] = survey

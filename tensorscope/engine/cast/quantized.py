@@ -12,21 +12,13 @@ _SCALE_SIBLINGS = ("scale_weight", "scale")
 _OFFSET_ENDING = "_zero_point"
 _EXTRA_ENDINGS = ("_scale_2", "_global_scale", "_shape", "_g_idx")
 _EXTRA_SIBLINGS = ("input_scale", "scale_input", "input_global_scale")
+_BITSANDBYTES = ("SCB", "weight.absmax", "weight.quant_map", "weight.nested_absmax", "weight.nested_quant_map")
 _PACKED_LAYOUTS = {
     # What the codes' name ends in, and what that ending is replaced by in the names of their scales.
     "qweight": ("scales", "qzeros", "g_idx"),  # GPTQ and AWQ
     "blocks": ("scales",),  # gpt-oss
     "weight_packed": ("weight_scale",),  # compressed-tensors
-    "weight": (
-        *("scales", "biases"),  # MLX
-        *(
-            "SCB",
-            "weight.absmax",
-            "weight.quant_map",
-            "weight.nested_absmax",
-            "weight.nested_quant_map",
-        ),  # bitsandbytes
-    ),
+    "weight": ("scales", "biases", *_BITSANDBYTES),  # MLX and bitsandbytes
 }
 
 

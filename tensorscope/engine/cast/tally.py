@@ -75,9 +75,14 @@ class Tally:
             element = _near_one(element)
             largest = float(largest_value(element))
             absmax = absmax if isinstance(absmax, float) else absmax.masked_fill_(absmax == 0, 1)
+            bounded = target.is_block and values.dtype == torch.float64
+            if bounded:  # Only values that need float64 can ask for a scale that float32 lacks.
+                absmax = (
+                    _clamped(torch.as_tensor(absmax / largest, dtype=values.dtype, device="cpu"), FLOAT32) * largest
+                )
             # In this order, the absmax lands on the largest value exactly.
             scaled, share = (values / absmax).mul_(largest), absmax / chunk.absmax / largest
-            cast = nearest(scaled, element)
+            cast = nearest(scaled.clamp(-largest, largest) if bounded else scaled, element)
         else:
             assert isinstance(element, FloatFormat) and isinstance(absmax, torch.Tensor)
             largest = largest_value(element)

@@ -32,14 +32,14 @@ def headline(blocks: Sequence[Block]) -> str:
     values = values_of(blocks)
     erased = sum(value.erased for value in values)
     if not erased:
-        return f"No value is erased, and the error is {percent(relative_error(values), 2)}"
+        return f"Nothing erased · error {percent(relative_error(values), 2)}"
     worst = max(blocks, key=lambda block: sum(value.erased for value in block.values))
     *_, second, first = sorted([0, *(abs(value.wanted) for value in worst.values if value.pattern is not None)])
     if first >= _OUTLIER * second:
         victims, neighbours = sum(value.erased for value in worst.values), len(worst.values) - 1
         how_many = "" if victims == neighbours else f"{victims} of "
         return f"One outlier, {rough(first)}, erases {how_many}its {plural(neighbours, 'neighbour')}"
-    return f"{erased} of {len(values)} values {'is' if erased == 1 else 'are'} too small for the scale, and erased"
+    return f"{erased} of {len(values)} values {'is' if erased == 1 else 'are'} erased"
 
 
 class BlockChart:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from tensorscope.core.formats.targets import Group, Target, TargetFormat
+from tensorscope.core.text.names import short_name
 from tensorscope.core.text.units import count, figures, listing, percent, plural, size
 from tensorscope.protocol.cast import CastProgress, CastReport, Loss, Survey
 from tensorscope.render.bars import bar
@@ -80,10 +81,9 @@ class Ranking:
         return self._columns.heading("worst first", self._target)
 
     def row(self, survey: Survey, is_total: bool = False) -> Text:
-        """The end of a long name tells more than its start."""
         mark = _NOT_FINITE if survey.not_finite and not is_total else ""
         room = self._columns.left - len(mark)
-        name = plain(printable(survey.name).replace("\n", " ")[-4 * room :])
+        name = plain(short_name(printable(survey.name).replace("\n", " "), room))
         while name.cell_len > room:
             name = Text("…" + name.plain[2:])
         label = Text.assemble((mark, BAD), (name.plain, STRONG if is_total else ""))
@@ -144,6 +144,14 @@ def dilution(report: CastReport, target: Target) -> str:
         return ""
     verb, them = ("loses", "it") if lossless == 1 else ("lose", "them")
     return f"{plural(lossless, 'tensor')} {verb} nothing; without {them} the error is {error_text(error)}."
+
+
+def short_rows(total: Survey, target: Target) -> str:
+    """Empty unless groups that are not full add a quarter of a bit to each value."""
+    group, bits = target.group, total.bits_per_value(target)
+    if not (isinstance(group, int) and bits) or bits < 8 * target.bytes_for({group: 2**20}, 1) / (group * 2**20) + 0.25:
+        return ""
+    return f"Blocks run along the last dim. Rows that do not fill blocks of {group} spend more bits on scales."
 
 
 def remarks(report: CastReport) -> list[tuple[str, str]]:

@@ -30,7 +30,7 @@ Answer = tuple[str, Element, Sequence[Stores]]
 """What was typed, what it became, and what torch stores for each part."""
 _HISTOGRAM_ROWS = 7
 _CHART_ROWS = 6
-_MOSTLY_VECTORS = "Most of these are norms or biases, which are rarely quantized; see --skip."
+_MOSTLY_VECTORS = "Most of these are norms or biases, which are rarely quantized; add --matrices."
 _FOR_BLOCKS = "For the 4-bit formats that models ship in, add --to mxfp4,nvfp4,nf4,int4."
 
 
@@ -110,16 +110,22 @@ def accumulation(task: Sum, runs: Sequence[Accumulation], current: RealFormat | 
     return _section(sums.sum_title(task), "", [*sums.sum_table(task, runs, current, width), Text(), *explanation])
 
 
-def cast_pages(report: CastReport, targets: Sequence[Target], most: int, width: int, chosen: bool) -> list[Text]:
-    """What a user decides by comes last, where it stays on the screen."""
+def cast_pages(
+    report: CastReport, targets: Sequence[Target], most: int, width: int, chosen: bool, bytes_left: int
+) -> list[Text]:
+    """What a user decides by comes last, where it stays on the screen. `bytes_left` are in the file and not cast."""
     total = report.total()
     lines = [line for target in targets for line in _ranking(report, total, target, most, width)]
     if targets[1:]:
         comparison = tradeoff.Comparison(report, targets)
-        sentences = [line for sentence in comparison.verdicts() for line in inset(sentence, width)]
-        body = [*comparison.table(None, width), Text(), *sentences]
+        sentences = filter(None, [*comparison.verdicts(), comparison.caveat])
+        body = [*comparison.table(None, width), Text(), *(line for each in sentences for line in inset(each, width))]
         lines += _section("Error against size", f"{count(total.values)} values, now {size(total.nbytes)}", body)
-    remarks = losses.remarks(report) + [(_FOR_BLOCKS, MUTED)] * (not chosen)
+    remarks = losses.remarks(report)
+    if bytes_left:
+        sizes = ", ".join(f"{size(total.bytes_in(target) + bytes_left)} as {target.fmt.short}" for target in targets)
+        remarks.append((f"With the {size(bytes_left)} that stay as they are, the file would hold {sizes}.", ""))
+    remarks += [(_FOR_BLOCKS, MUTED)] * (not chosen)
     notes = [line for note, style in remarks for line in inset(note, width, style)]
     return [*lines, *notes, Text()] if notes else lines
 
@@ -130,9 +136,9 @@ def _ranking(report: CastReport, total: Survey, target: Target, most: int, width
     if worst[most:]:
         rows.append(muted(f"… {plural(len(worst) - most, 'more tensor')}; --all lists them"))
     body = [Text(" ") + row for row in (*rows, table.row(total, is_total=True))]
-    if note := losses.dilution(report, target):
+    for note in filter(None, [losses.dilution(report, target), losses.short_rows(total, target)]):
         body += inset(note, width)
-    vectors = sum(sum(survey.rows.values()) == 1 for survey in worst[:most])
+    vectors = sum(survey.is_vector for survey in worst[:most])
     if target.judged_scaled and worst[most:] and vectors > most / 2:
         body += inset(_MOSTLY_VECTORS, width, MUTED)
     # The histogram explains the plain cast.

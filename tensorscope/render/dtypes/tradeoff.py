@@ -8,7 +8,7 @@ from rich.text import Text
 
 from tensorscope.core.formats.targets import Target, TargetFormat
 from tensorscope.core.text.units import figures, listing, percent, size
-from tensorscope.protocol.cast import CastReport
+from tensorscope.protocol.cast import CastReport, Survey
 from tensorscope.render.bars import bar
 from tensorscope.render.dtypes.losses import error_text
 from tensorscope.render.dtypes.tables import Cell, columns, muted, row_label
@@ -46,6 +46,10 @@ class Comparison:
     def formats(self) -> list[TargetFormat]:
         return [choice.target.fmt for choice in self._choices]
 
+    @property
+    def caveat(self) -> str:
+        return f"These errors leave out {listing(self._left_out, 2)}, where nothing is lost." * bool(self._left_out)
+
     def table(self, current: TargetFormat | None, width: int) -> list[Text]:
         """A heading, and one line for each target."""
         room, heaviest = max(3, min(32, (width - _FIGURES_ROOM) // 2)), self._choices[-1].nbytes or 1
@@ -58,17 +62,38 @@ class Comparison:
             rows.append([row_label(target.fmt, current), scale, bits, size(nbytes), weight, error_text(error), loss])
         return columns(rows, "<<>><><", width - 1, 2)
 
+    def verdict(self, fmt: TargetFormat) -> str:
+        """One format against the smallest. The smallest itself meets the most exact of its width, or the next."""
+        smallest, *others = self._choices
+        if not others:
+            return ""
+        alike = [each for each in others if each.target.element.bits == smallest.target.element.bits]
+        most_exact = min(alike or others[:1], key=lambda each: each.error)
+        return _against(next((each for each in others if each.target.fmt is fmt), most_exact), smallest)
+
     def verdicts(self) -> list[str]:
         """Each target but the smallest, against the most exact of those that are no larger."""
         best, *others = self._choices
         sentences = []
-        if self._left_out:
-            sentences.append(f"These errors leave out {listing(self._left_out, 2)}, where nothing is lost.")
         for choice in others:
-            gain = _compared(choice.error, best.error, best.target.fmt.short)
-            sentences.append(f"{choice.target.fmt.short} {gain}, and is {_larger(choice.nbytes, best.nbytes)}.")
+            sentences.append(_against(choice, best))
             best = min(best, choice, key=lambda each: each.error)
         return sentences
+
+
+def size_table(total: Survey, targets: Sequence[Target], current: TargetFormat, width: int) -> list[Text]:
+    """What is known before any value is read: a heading, and one line for each target."""
+    room, heaviest = max(3, min(60, width - 50)), max(1, *map(total.bytes_in, targets))
+    rows: list[list[Cell]] = [[muted(title) for title in ("", "bits a value", "size", "")]]
+    for target in targets:
+        bits, nbytes = figures(total.bits_per_value(target) or 0), total.bytes_in(target)
+        rows.append([row_label(target.fmt, current), bits, size(nbytes), bar(nbytes / heaviest, room)])
+    return columns(rows, "<>><", width - 1, 2)
+
+
+def _against(choice: _Choice, smaller: _Choice) -> str:
+    gain = _compared(choice.error, smaller.error, smaller.target.fmt.short)
+    return f"{choice.target.fmt.short} {gain}, and is {_larger(choice.nbytes, smaller.nbytes)}."
 
 
 def _larger(nbytes: int, other: int) -> str:

@@ -7,8 +7,8 @@ from tensorscope.core.errors import InputError
 from tensorscope.core.formats.blocks import BLOCK_FORMATS, MXFP4, BlockFormat
 from tensorscope.core.formats.parse import parse_numbers
 from tensorscope.core.formats.quantize import EXAMPLE, Block, quantize
-from tensorscope.core.text.names import clip
-from tensorscope.protocol.cast import ReadBlock, RowPart
+from tensorscope.core.text.names import short_name
+from tensorscope.protocol.cast import RowPart
 
 MOST_VALUES = max(fmt.size for fmt in BLOCK_FORMATS)
 _LEAST_SHOWN = 32
@@ -18,11 +18,11 @@ _LEAST_SHOWN = 32
 class Origin:
     """Where in a tensor the values were read."""
 
-    request: ReadBlock
+    name: str
     part: RowPart
 
-    def label(self, last: str) -> str:
-        return f"{clip(self.request.name, 24)}[{', '.join([*map(str, self.request.index[:-1]), last])}]"
+    def place(self, last: str) -> str:
+        return f"[{', '.join([*map(str, self.part.index[:-1]), last])}]"
 
 
 def parse_values(text: str) -> tuple[float, ...]:
@@ -74,20 +74,21 @@ class BlockSelection:
         if not self.origin:
             return "Example" if self._numbers == EXAMPLE else ""
         start = self.origin.part.start
-        label = self.origin.label(f"{start + self._span.start}:{start + self._span.stop}")
+        place = self.origin.place(f"{start + self._span.start}:{start + self._span.stop}")
+        label = short_name(self.origin.name, 24) + place
         return label + " × its scales" * bool(self.origin.part.scaled_by) + ", edited" * self._edited
 
     @property
     def cursor_name(self) -> str:
         if self.origin:
-            return self.origin.label(str(self.origin.part.start + self.cursor))
+            return self.origin.place(str(self.origin.part.start + self.cursor))
         return f"{self.cursor + 1} of {len(self._numbers)}"
 
     @property
     def settings(self) -> dict[str, str]:
         if self.origin and not self._edited:
-            index = [*self.origin.request.index[:-1], self.origin.part.start + self.cursor]
-            return {"values": "", "tensor": self.origin.request.name, "index": ",".join(map(str, index))}
+            index = [*self.origin.part.index[:-1], self.origin.part.start + self.cursor]
+            return {"values": "", "tensor": self.origin.name, "index": ",".join(map(str, index))}
         return {"values": " ".join(map(repr, self._numbers)), "index": str(self.cursor)}
 
     @property

@@ -18,7 +18,8 @@ from tensorscope.ui.pane import Pane, Shared
 from tensorscope.ui.panes.dtypes import number_views
 from tensorscope.ui.panes.dtypes.block_selection import Origin
 from tensorscope.ui.panes.dtypes.block_view import BlockView
-from tensorscope.ui.panes.dtypes.cast_views import CastView, MeasuringView, TensorView
+from tensorscope.ui.panes.dtypes.cast_views import CastView, TensorView
+from tensorscope.ui.panes.dtypes.measuring_view import MeasuringView
 from tensorscope.ui.panes.dtypes.selection import Selection
 from tensorscope.ui.panes.dtypes.settings import KEYS, Settings, read_settings
 from tensorscope.ui.panes.dtypes.sum_view import SUM_DEFAULTS, SumView
@@ -46,7 +47,10 @@ class DtypesPane(Pane):
         "In a block, the largest magnitude (the absmax) sets the scale. Each value is divided by the scale and rounded"
         " to a few bits, so a small value beside a large one is erased: it is stored as 0. Smaller blocks erase fewer"
         " values, and spend more bits on scales. Type one number to replace the value under the cursor, or several to"
-        " replace them all.\n\n" + GLOSSARY
+        " replace them all.\n\n"
+        "In the tensor and cast views, zeroed counts the values that were not 0 and are now, and clipped or overflow"
+        " those that round past the largest one. The error is the length of the difference over the length of the"
+        " tensor.\n\n" + GLOSSARY
     )
     SETTINGS = KEYS
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -66,7 +70,7 @@ class DtypesPane(Pane):
         Binding("c", "show('cast')", "cast all", tooltip="rank all your tensors by what a cast loses", priority=True),
         Binding("t", "show('tensor')", "weigh one tensor in every format", show=False, priority=True),
         Binding("b", "show('block')", "block", tooltip="from the bits, show values that share a scale", priority=True),
-        Binding("b", "show('bits')", "go back to the bits", show=False, priority=True),
+        Binding("b", "show('bits')", "bits", tooltip="from any other view, go back to the bits", priority=True),
         Binding("plus,equals_sign", "step(1)", "step", tooltip="step to the next value up or down", key_display="+-"),
         Binding("minus", "step(-1)", show=False),
         Binding("s", "jump(1)", "special", tooltip="jump to the next special value: 0, tiny, eps, max, inf, NaN…"),
@@ -80,7 +84,7 @@ class DtypesPane(Pane):
         self._shown = selection.text
         """A late answer from torch must not replace what is being typed."""
         self._bits, self._block = number_views.BitsView(selection), BlockView(selection)
-        self._sums, self._tensor = SumView(selection), TensorView(selection, self)
+        self._sums, self._tensor = SumView(selection), TensorView(selection, self, self._open_block)
         views: list[View] = [
             self._bits,
             self._block,
@@ -124,6 +128,7 @@ class DtypesPane(Pane):
             selection.point_at(*divmod(read.bit, part_format(read.fmt).bits))
         self._configure_block(read)
         selection.scale = read.scale if "scale" in settings else selection.scale
+        selection.only_matrices = read.only_matrices if "matrices" in settings else selection.only_matrices
         self._tensor.chosen = settings.get("tensor", self._tensor.chosen)
         self._forget_tensors()
         self._show(read.view)
@@ -139,6 +144,7 @@ class DtypesPane(Pane):
             **self._sums.settings,
             "block": selection.block.fmt.name if in_use else "",
             "scale": str(selection.scale or ""),
+            "matrices": "yes" if selection.only_matrices else "no",
             "view": self._names.current,
         }
 
@@ -198,6 +204,13 @@ class DtypesPane(Pane):
         self._tensor.chosen = name
         self._show(self._tensor.NAME)
 
+    def _open_block(self, name: str) -> None:
+        async def read_and_show() -> None:
+            await self._read_block(ReadBlock(name), beside_bits=False)
+            self._show(self._block.NAME)
+
+        self.attempt(read_and_show, "block")
+
     def _take_value(self) -> bool:
         try:
             if self._value.value != self._view.value_text:
@@ -230,8 +243,7 @@ class DtypesPane(Pane):
             self.selection.block.fill(())
             return
         self._bits.with_block, self._block.warning = beside_bits, ""
-        cursor = element.index[-1] - part.start if element.index else 0
-        self.selection.block.fill(part.values, cursor, Origin(element, part))
+        self.selection.block.fill(part.values, part.index[-1] - part.start, Origin(element.name, part))
 
     def _forget_tensors(self) -> None:
         for view in self._views.values():

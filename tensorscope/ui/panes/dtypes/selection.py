@@ -43,6 +43,8 @@ class Selection:
         self.block = BlockSelection(changed)
         self.scale: Group | None = None
         """What shares a scale in a cast, if the user has said."""
+        self.only_matrices = False
+        """Whether the cast view leaves out vectors."""
         self.bit = 0
         self.reported: Reported | None = None
         self._answered: tuple[str, Stores] = ("", {})

@@ -15,7 +15,10 @@ from tensorscope.protocol.cast import ReadBlock
 from tensorscope.ui.panes.dtypes.block_selection import parse_values
 from tensorscope.ui.panes.dtypes.sum_view import SUM_DEFAULTS
 
-KEYS = ("dtype", "value", "source", "bit", "view", "block", "values", "tensor", "index", "scale", "run", *SUM_DEFAULTS)
+KEYS = (
+    *("dtype", "value", "source", "bit", "view", "block", "values", "tensor", "index", "scale", "matrices", "run"),
+    *SUM_DEFAULTS,
+)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Settings:
     element: ReadBlock | None
     """The element of a tensor whose block is to be shown."""
     scale: Group | None
+    only_matrices: bool
     view: str
     run: bool
 
@@ -68,6 +72,7 @@ def read_settings(settings: Mapping[str, str], fmt: Format, views: Collection[st
         block_cursor=index[0] if index and not element else 0,
         element=element,
         scale=parse_group(settings["scale"]) if settings.get("scale") else None,
+        only_matrices=pick(settings.get("matrices", "no"), YES_OR_NO, "value for matrices"),
         view=pick_word(settings.get("view", _view_for(settings, bool(block_format), view)), views, "view"),
         run=pick(settings.get("run", "no"), YES_OR_NO, "value for run"),
     )
