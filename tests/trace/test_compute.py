@@ -67,7 +67,7 @@ def test_mfu_is_against_the_peak_of_the_format_that_ran():
 def test_copies_are_given_for_a_step_without_the_noise(profile):
     extra = """
     kept = out.t().reshape(-1)
-    if step == 0: once = out.double()
+    once = out.double() if step == 0 else None
     looked_up = F.embedding(torch.arange(4), out)
     joined = torch.cat([out, out])
     cache = torch.cat([cache, out.detach()])

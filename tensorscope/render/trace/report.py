@@ -102,7 +102,7 @@ def _copy_entry(row: LineCopies, each_step: int, total: int) -> Entry:
     by_cause: dict[str, list[CopyPart]] = defaultdict(list)
     for part in row.parts:
         by_cause[part.cause].append(part)
-    parts = []
+    parts: list[CopyPart] = []
     for alike in by_cause.values():
         share = sum(part.bytes for part in alike) / max(1, row.bytes)
         if not parts or share > _LEAST_SHARE:
