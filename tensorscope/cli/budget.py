@@ -3,7 +3,7 @@
 example:
   tensorscope budget --model llama-3-8b --tokens 15T --gpus 64 --gpu h100 --mfu 40% --zero 3 --price 2
   tensorscope budget --model gpt2-xl --gpus 1 --gpu 4090 --tokens '400e3*1024' --batch max
-  tensorscope budget --model llama-2-7b --lora 16 --gpus 1 --seq 2048 --tokens 50M
+  tensorscope budget --model qwen3-8b --lora 16 --gpus 1 --seq 2048 --tokens 50M
 
 --model also takes any config.json. One without a formula is measured, which needs transformers.
 """
@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING
 
 from tensorscope.cli.option_flags import add_options, given_texts
 from tensorscope.cli.output import add_output_options, emit, progress_display
-from tensorscope.core.budget.measured import MeasuredModel, NotMeasured, remember
+from tensorscope.core.budget.measured import MeasuredModel, NotMeasured, Variant, remember
 from tensorscope.core.budget.models import PRESETS
 from tensorscope.core.budget.plan import OPTIONS, RATE, read_plan
+from tensorscope.core.budget.published import PUBLISHED
 from tensorscope.core.budget.run_cost import Budget, work_out
 from tensorscope.core.budget.source import SHAPE_OPTIONS, read_parameters
 from tensorscope.core.errors import InputError
@@ -31,7 +32,8 @@ def describe(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--params", metavar="N", help="a parameter count, in place of --model")
     add_options(parser, OPTIONS)
     add_output_options(parser)
-    parser.epilog = "presets:\n  " + "\n  ".join(PRESETS)
+    groups = {"presets": list(PRESETS), "measured on first use": list(PUBLISHED)}
+    parser.epilog = "\n\n".join("\n  ".join([f"{title}:", *names]) for title, names in groups.items())
 
 
 def run(args: argparse.Namespace) -> int:
@@ -47,11 +49,17 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _work_out(texts: Mapping[str, str], ascii_only: bool) -> Budget:
+    refused: dict[Variant, InputError] = {}
     while True:
         try:
-            return work_out(read_plan(texts))
+            return work_out(read_plan(texts), refused)
         except NotMeasured as missing:
-            _measure(missing, ascii_only)
+            if missing.variant in refused:
+                raise refused[missing.variant] from None
+            try:
+                _measure(missing, ascii_only)
+            except InputError as error:
+                refused[missing.variant] = error
 
 
 def _measure(missing: NotMeasured, ascii_only: bool) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,12 +10,15 @@ from typing import Any, TypeVar
 from tensorscope.core.budget.models import MOST_LAYERS, Transformer
 from tensorscope.core.errors import InputError
 from tensorscope.core.text.files import as_path, read_json
-from tensorscope.core.text.names import advice, clip, fold
+from tensorscope.core.text.names import advice, clip, fold, misspelt
 from tensorscope.core.text.units import listing
 
 T = TypeVar("T")
 U = TypeVar("U")
 _LARGEST = 10**9
+_HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_PUBLISHERS = ("qwen", "google", "openai", "openaicommunity", "deepseekai", "metallama", "mistralai")
+_FAMILY_LETTERS = 4
 _LLAMA = {
     "vocab_size": 32_000,
     "hidden_size": 4096,
@@ -56,14 +60,23 @@ def find_model(text: str, presets: Mapping[str, T]) -> T | Transformer:
 
 def find_with(read: Callable[[Any, str], U], text: str, presets: Mapping[str, T]) -> T | U:
     """A preset, or else what `read(config, name)` makes of a config.json."""
-    for name, model in presets.items():
-        if fold(name) == fold(text):
-            return model
     path = as_path(text)
+    is_on_hub = bool(_HUB_NAME.fullmatch(text)) and path.suffix.lower() != ".json" and not os.path.lexists(path.parent)
+    wanted = fold(path.name if is_on_hub and fold(path.parent.name) in _PUBLISHERS else text)
+    for name, model in presets.items():
+        if fold(name) == wanted:
+            return model
+    if is_on_hub:
+        raise InputError(
+            f"there is no folder {clip(text)}, and nothing is downloaded. "
+            f"For a model on Hugging Face, give the path that this prints: hf download {clip(text)} config.json"
+        )
     if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
         path /= "config.json"
     elif not (os.path.lexists(path) or os.sep in text or path.suffix.lower() == ".json"):
-        raise InputError(f"unknown model {clip(text)!r}; {advice(text, presets)}")
+        family = [name for name in presets if fold(name)[:_FAMILY_LETTERS] == fold(text)[:_FAMILY_LETTERS]]
+        choices = presets if misspelt(text, presets) else family or presets
+        raise InputError(f"unknown model {clip(text)!r}, and no config.json has that path; {advice(text, choices)}")
     if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113
         raise InputError(f"{path} is not a regular file")
     config = read_json(path)

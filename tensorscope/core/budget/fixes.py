@@ -12,6 +12,7 @@ from tensorscope.core.gpus import GPUS, Gpu
 
 _MOST_FIXES = 4
 _LORA_RANK = 16
+_NEED_MEASURING = ("attention", "lora", "precision", "seq")
 Levers = dict[str, Sequence[Any]]
 
 
@@ -22,9 +23,10 @@ class PlanChange:
     peak: int
 
 
-def find_fixes(plan: TrainingPlan) -> list[PlanChange]:
+def find_fixes(plan: TrainingPlan, may_measure: bool = True) -> list[PlanChange]:
     """The least drastic first. Each later one does without the most drastic change of those before it."""
-    levers, fixes = _levers(plan), list[PlanChange]()
+    levers = {key: values for key, values in _levers(plan).items() if may_measure or key not in _NEED_MEASURING}
+    fixes: list[PlanChange] = []
     while len(fixes) < _MOST_FIXES and (pulled := _least_that_fits(plan, levers)):
         changes = _as_settings(plan, pulled)
         named = {key: value.name if isinstance(value, Gpu) else value for key, value in changes.items()}
@@ -42,7 +44,8 @@ def _levers(plan: TrainingPlan) -> Levers:
     Settings that leave the mathematics alone come first, then the batch and the hardware, then other ways to train.
     """
     recipe, shaped = plan.recipe, plan.model is not None
-    roomier = {gpu.memory: gpu for gpu in reversed(GPUS) if gpu.memory > plan.gpu.memory}
+    # A card without bf16 would not run the same code.
+    roomier = {gpu.memory: gpu for gpu in reversed(GPUS) if gpu.memory > plan.gpu.memory and gpu.peak("bf16")}
     states = OPTIMIZER_STATES[recipe.optimizer]
     levers: Levers = {
         "update": ["fused"] * (recipe.update != "fused"),

@@ -9,7 +9,7 @@ from typing import Any
 
 from tensorscope.core.budget.costs import Shards, StepMemory, state_memory, step_memory
 from tensorscope.core.budget.measured import MeasuredModel
-from tensorscope.core.budget.models import PRESETS, Transformer
+from tensorscope.core.budget.models import Transformer
 from tensorscope.core.budget.options import (
     FieldError,
     Option,
@@ -22,7 +22,7 @@ from tensorscope.core.budget.options import (
 )
 from tensorscope.core.budget.passes import Passes, passes_of
 from tensorscope.core.budget.recipe import LOSS_CHUNK, Recipe
-from tensorscope.core.budget.source import SHAPE_OPTIONS, choose_model, read_source
+from tensorscope.core.budget.source import MODEL_NAMES, SHAPE_OPTIONS, choose_model, read_source
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import CUDA_ALLOWANCE, GPUS, Gpu, custom_gpu, find_gpu
 from tensorscope.core.text.quantities import parse_flop_rate, parse_number, parse_scaled, parse_size
@@ -162,7 +162,9 @@ _BATCH, _SEQ, _OPTIMIZER, _PRECISION, _ATTENTION, _CHECKPOINTING = recipe_option
 _MAX = "max"
 RATE = "tokens-per-second"
 MAIN_OPTIONS = (
-    Option("model", "model", "70B", "a parameter count, a preset or a config.json", read_source, (), tuple(PRESETS)),
+    Option(
+        "model", "model", "70B", "a count like 7B, a name like qwen3-8b, or a config.json", read_source, (), MODEL_NAMES
+    ),
     count("tokens", "tokens", "15T", "tokens to train on, like 300B, 15T or 400e3*1024", most=10**21),
     count("lora", "LoRA", "", "train only adapters of this rank, like 16; empty trains every weight", 10**6, least=0),
     count("gpus", "GPUs", "1024", "how many GPUs, each with its own part of the data", MOST_GPUS),

@@ -1,12 +1,12 @@
 """What a whole training run costs."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
 from tensorscope.core.budget.costs import Flops, StepMemory, step_flops
 from tensorscope.core.budget.fixes import PlanChange, find_fixes
-from tensorscope.core.budget.measured import WINDOW_NEEDS_FLASH, MeasuredModel, measurement_of
+from tensorscope.core.budget.measured import WINDOW_NEEDS_FLASH, MeasuredModel, NotMeasured, Variant, measurement_of
 from tensorscope.core.budget.models import Transformer
 from tensorscope.core.budget.options import FieldError
 from tensorscope.core.budget.passes import keys_met
@@ -92,25 +92,36 @@ def token_bytes(vocabulary: int) -> int:
     return 2 if vocabulary <= 2**16 else 4
 
 
-def work_out(plan: TrainingPlan) -> Budget:
-    """Raises FieldError for a throughput that the cluster cannot reach, and NotMeasured."""
+def work_out(plan: TrainingPlan, unmeasurable: Container[Variant] = ()) -> Budget:
+    """Raises FieldError for a throughput that the cluster cannot reach, and NotMeasured.
+
+    The answer does not wait for one of the `unmeasurable` that only a fix would need.
+    """
     step = step_flops(plan.model, plan.recipe) if plan.model else None
     exact = _estimate(plan, step.useful // plan.recipe.tokens) if step else None
     six_nd, memory = _estimate(plan, 6 * plan.active_parameters), plan.memory()
     mfu = (exact or six_nd).mfu
     if mfu > 1:
         raise FieldError(f"{RATE}: that would be {percent(mfu)} of the peak of {plan.gpus:,} × {plan.gpu.name}", RATE)
+    notes = [*plan.config_notes, *_notes(plan, memory)]
+    try:
+        fixes = [] if plan.has_headroom(memory.peak) else find_fixes(plan)
+    except NotMeasured as missing:
+        if missing.variant not in unmeasurable:
+            raise
+        fixes = find_fixes(plan, may_measure=False)
+        notes.append("No fix with LoRA or another length, precision or attention is offered: it could not be measured.")
     return Budget(
         plan,
         six_nd,
         exact,
         step,
         memory,
-        fixes=() if plan.has_headroom(memory.peak) else tuple(find_fixes(plan)),
+        fixes=tuple(fixes),
         largest_batch=plan.largest_batch(plan.capacity) if plan.model else None,
         roomy_batch=plan.largest_batch((1 - HEADROOM) * plan.capacity) if plan.model else None,
         foreach_peak=plan.changed(update="foreach").memory().peak,
-        notes=(*plan.config_notes, *_notes(plan, memory)),
+        notes=tuple(notes),
     )
 
 

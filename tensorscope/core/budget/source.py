@@ -10,11 +10,13 @@ from tensorscope.core.budget.configs import ConfigKeys, find_with, from_config, 
 from tensorscope.core.budget.measured import MeasuredModel
 from tensorscope.core.budget.models import MOST_LAYERS, PRESETS, Transformer
 from tensorscope.core.budget.options import FieldError, bounded_count, count
+from tensorscope.core.budget.published import PUBLISHED
 from tensorscope.core.errors import InputError
 from tensorscope.core.text.names import clip
 from tensorscope.core.text.units import listing
 
 TYPED = "typed shape"
+MODEL_NAMES = (*PRESETS, *PUBLISHED)
 _MOST_PARAMETERS = 10**15
 _MOST_MEASURED_LAYERS = 1000
 _TYPED_CONTEXT = 10**9
@@ -48,7 +50,8 @@ def read_source(text: str) -> Source:
     is_path = text.lower().endswith(".json") or (os.sep in text and os.path.lexists(text))
     if text.lstrip(" +-.(")[:1].isdigit() and not is_path:
         return read_parameters(text)
-    return find_with(_read_config, text, PRESETS)
+    named: dict[str, Source] = {**PRESETS, **{name: _read_config(keys, name) for name, keys in PUBLISHED.items()}}
+    return find_with(_read_config, text, named)
 
 
 def _read_config(keys: Any, name: str) -> ConfigFile:
@@ -76,7 +79,9 @@ def choose_model(values: Mapping[str, Any]) -> tuple[Transformer | MeasuredModel
     named = source.model if isinstance(source, ConfigFile) else None if isinstance(source, int) else source
     typed = {option.key: values[option.key] for option in SHAPE_OPTIONS if values[option.key]}
     if typed and isinstance(named, MeasuredModel):
-        raise FieldError(f"{next(iter(typed))}: to change the shape of {named.name}, edit that file", *typed)
+        raise FieldError(
+            f"{next(iter(typed))}: {named.name} is measured, so its shape comes from its config alone", *typed
+        )
     model = _with_shape(named, typed) if typed and not isinstance(named, MeasuredModel) else named
     keys = source.keys if isinstance(source, ConfigFile) else {}
     if values["measure"] == "on" and not isinstance(model, MeasuredModel):

@@ -37,8 +37,7 @@ def offline_and_quiet() -> Iterator[None]:
 
 def build(variant: Variant) -> Any:
     """The language model on the meta device, in training mode, and with its adapters under LoRA."""
-    config = _text_config(json.loads(variant.config, object_hook=_without_code))
-    model_class = transformers.MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+    config, model_class = _config_and_class(json.loads(variant.config, object_hook=_as_transformers_reads))
     modules = count()
 
     def limit(*registration: object) -> None:
@@ -47,9 +46,9 @@ def build(variant: Variant) -> Any:
 
     attention = _fused_attention(model_class) if variant.fused_attention else "eager"
     with torch.device("meta"), nn.modules.module.register_module_module_registration_hook(limit):
-        model = transformers.AutoModelForCausalLM.from_config(  # type: ignore[no-untyped-call]
-            config, dtype=_DTYPES[variant.weight_bytes], attn_implementation=attention, trust_remote_code=False
-        )
+        model = model_class._from_config(config, dtype=_DTYPES[variant.weight_bytes], attn_implementation=attention)
+        if config.get_text_config() is not config:
+            _keep_only_the_language_model(model)
         if variant.lora:
             add_adapters(model, variant)
     return model.train()
@@ -63,13 +62,21 @@ def _fused_attention(model_class: Any) -> str:
     return "sdpa" if model_class._supports_sdpa else "eager"
 
 
-def _without_code(keys: dict[str, Any]) -> dict[str, Any]:
-    """Drops the keys that can name code to fetch or to run."""
+def _keep_only_the_language_model(model: Any) -> None:
+    for name, part in list(model.base_model.named_children()):
+        if model.get_input_embeddings() not in part.modules():
+            setattr(model.base_model, name, nn.Identity())
+
+
+def _as_transformers_reads(keys: dict[str, Any]) -> object:
+    """But without the keys that can name code to fetch or to run."""
+    if keys.keys() == {"__float__"}:
+        return float(keys["__float__"])
     named = ("auto_map", "quantization_config")
     return {key: value for key, value in keys.items() if key not in named and "_implementation" not in key}
 
 
-def _text_config(keys: dict[str, Any]) -> Any:
+def _config_and_class(keys: dict[str, Any]) -> tuple[Any, Any]:
     kind = keys["model_type"]
     if kind not in transformers.CONFIG_MAPPING:
         known = advice(kind, transformers.CONFIG_MAPPING.keys())
@@ -77,12 +84,14 @@ def _text_config(keys: dict[str, Any]) -> Any:
         raise InputError(f"{unknown}, and no remote code is run; {known}")
     whole = transformers.CONFIG_MAPPING[kind].from_dict(keys)
     config = whole.get_text_config()
-    if whole.is_encoder_decoder or type(config) not in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+    # Some language models come only together with their vision tower.
+    alone, with_vision = transformers.MODEL_FOR_CAUSAL_LM_MAPPING, transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING
+    if whole.is_encoder_decoder or not (type(config) in alone or (config is not whole and type(whole) in with_vision)):
         raise InputError(f"transformers has no decoder-only language model for {kind}")
     if "num_attention_heads" not in {*vars(config), *config.attribute_map}:
         raise InputError(f"{kind} has no attention heads. Such a model trains with kernels that cannot be counted")
     config.use_cache = False
-    return config
+    return (config, alone[type(config)]) if type(config) in alone else (whole, with_vision[type(whole)])
 
 
 def make_fake(model: nn.Module) -> None:

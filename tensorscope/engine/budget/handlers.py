@@ -30,8 +30,8 @@ def measure_model(request: MeasureModel, context: Context) -> MeasuredPasses:
     except Exception as error:
         # A config can make transformers fail in any way at all.
         told = " ".join(f"{type(error).__name__}: {error}".split())
-        cause = "its sizes depend on the data" if needs_values(error) else clip(told, 240)
-        raise InputError(f"{request.name}: transformers cannot run this {kind} model without data ({cause})") from error
+        cause = "its sizes depend on data, and measuring has none" if needs_values(error) else clip(told, 240)
+        raise InputError(f"{request.name}: transformers cannot build or run this {kind} model ({cause})") from error
 
 
 HANDLERS: Handlers = {MeasureModel: measure_model}

@@ -133,17 +133,17 @@ class _Run:
         )
 
     def _notes(self, read_values: bool) -> Iterator[str]:
-        model = self._model
-        attention = model.config._attn_implementation
+        model, config = self._model, self._model.config.get_text_config()
+        attention = config._attn_implementation
         if self._variant.fused_attention and attention == "eager":
             yield "transformers has no fused attention for this model, so plain attention was counted."
         elif attention == FUSED_ATTENTION and not model._supports_sdpa:
             yield "This model runs plain attention unless you ask transformers for a flash or flex kernel."
         seq = self._variant.seq
-        if attention == FUSED_ATTENTION and model._supports_sdpa and _is_below(model.config, "sliding_window", seq):
+        if attention == FUSED_ATTENTION and model._supports_sdpa and _is_below(config, "sliding_window", seq):
             yield WINDOW_NEEDS_FLASH
         for key in ("attention_chunk_size", "index_topk"):
-            if _is_below(model.config, key, seq):
+            if _is_below(config, key, seq):
                 yield f"Attention's FLOPs are counted in full, although {key} lets a kernel skip some."
         if not self._idle and any(type(module).__name__.endswith("Experts") for module in model.modules()):
             yield "transformers runs every expert on every token in this model, and that is what was counted."

@@ -59,9 +59,10 @@ def _led(word: str, headline: Text, width: int) -> SheetEntry:
 
 def _the_run(budget: Budget) -> str:
     plan = budget.plan
-    trained = f"{count(plan.trained_parameters)} trained beside " if plan.recipe.lora else ""
-    rate = f"{percent(budget.best.mfu)} of the peak"
-    return f"{count(plan.tokens)} tokens, {trained}{count(plan.parameters)} parameters, at {rate}"
+    trained = f" + {count(plan.trained_parameters)} LoRA" if plan.recipe.lora else ""
+    active = f" ({count(plan.active_parameters)} active)" * (plan.active_parameters < plan.parameters)
+    rate = f"{percent(budget.best.mfu)} of peak speed"
+    return f"{count(plan.tokens)} tokens, {count(plan.parameters)}{trained} parameters{active}, at {rate}"
 
 
 def _cautions(budget: Budget) -> list[str]:

@@ -9,7 +9,7 @@ from tensorscope.core.text.units import count, flops, percent, plural
 from tensorscope.render.bars import bar
 from tensorscope.render.sheet import paragraph
 from tensorscope.render.styles import KEY, MUTED, STRONG
-from tensorscope.render.text import plain
+from tensorscope.render.text import plain, wrapped
 
 _NAME, _PARAMETERS, _FLOPS, _SHARE = 10, 8, 12, 7
 _SHORTEST_BAR = 4
@@ -23,13 +23,21 @@ def method(plan: TrainingPlan) -> str:
         return f"By formula, for {plan.model.name}."
     measured = measurement_of(plan.model, plan.recipe)
     repeats = [block.repeats for block in measured.blocks if block.input_each]
-    return f"Measured on {len(repeats)} of {measured.model_class}'s {sum(repeats)} layers."
+    return f"Measured for {plan.model.name}, on {len(repeats)} of its {sum(repeats)} layers."
 
 
 def measuring(missing: NotMeasured, doing: str) -> Text:
     variant = missing.variant
     lora = f" with LoRA {variant.lora}" if variant.lora else ""
-    return Text.assemble((f"{doing}…", KEY), plain(f" to measure {missing.name} at seq {variant.seq:,}{lora}"))
+    return Text.assemble(plain(f"Measuring {missing.name} at seq {variant.seq:,}{lora}: "), (f"{doing}…", KEY))
+
+
+def measuring_page(missing: NotMeasured, doing: str, width: int) -> list[Text]:
+    why = (
+        "transformers' own model is run on tensors that have shapes but no data, and the result is kept for next "
+        "time. If the run lacks room, other lengths and settings are measured too, to find a fix."
+    )
+    return [*wrapped(measuring(missing, doing), width), Text(), *paragraph(0, why, width, MUTED).lines]
 
 
 def model_lines(plan: TrainingPlan, width: int) -> list[Text]:
@@ -40,8 +48,9 @@ def model_lines(plan: TrainingPlan, width: int) -> list[Text]:
     if plan.active_parameters < plan.parameters:
         headline += f", {count(plan.active_parameters)} of them for each token"
     if isinstance(plan.model, MeasuredModel):
+        measured = measurement_of(plan.model, plan.recipe)
         about = (
-            f"transformers {measurement_of(plan.model, plan.recipe).version} ran one layer of each kind on tensors "
+            f"{measured.model_class} of transformers {measured.version} ran one layer of each kind on tensors "
             "that have shapes but no data, and the counts were scaled to the model's depth and to the batch."
         )
     else:

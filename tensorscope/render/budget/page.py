@@ -38,6 +38,7 @@ def left_out(budget: Budget) -> list[str]:
         notes.append("The buckets in which gradients are sent. Those of DDP hold a whole copy of them.")
     if recipe.lora:
         notes.append("Quantized weights as in QLoRA, and dropout in the adapters.")
+        notes.append("The fp32 copy of its input that a PEFT adapter keeps when it runs without autocast.")
     return notes
 
 

@@ -145,7 +145,9 @@ class OptionForm(Widget):
 
     def _caption(self) -> None:
         option = self._focused()
-        self.border_subtitle = Content(option.help) if option else self._status or None
+        # The field's own binding for this key keeps ours out of the footer.
+        hint = " · pgdn: next" if option and option.examples else ""
+        self.border_subtitle = Content(option.help + hint) if option else self._status or None
 
     def _focused(self) -> Option | None:
         focused = self.screen.focused

@@ -15,9 +15,8 @@ from tensorscope.core.budget.source import SHAPE_OPTIONS, read_parameters
 from tensorscope.core.errors import Interrupted, TensorscopeError
 from tensorscope.core.text.units import count, size
 from tensorscope.protocol.budget import MeasureModel
-from tensorscope.render.budget.model import measuring
+from tensorscope.render.budget.model import measuring_page
 from tensorscope.render.budget.page import VIEWS, budget_page
-from tensorscope.render.text import wrapped
 from tensorscope.ui.pane import OpenPane, Shared
 from tensorscope.ui.widgets.dialogs import ask_file_to_open
 from tensorscope.ui.widgets.form import Field
@@ -32,7 +31,7 @@ _EXAMPLE = {"model": "llama-3-8b", "tokens": "100B", "gpus": "8", "batch": "2", 
 class BudgetPane(WorksheetPane):
     HELP = (
         "How long a training run takes, and whether it fits. The other views show the working. The model is a "
-        "parameter count, a preset or a Hugging Face config.json; one without a formula is measured on transformers' "
+        "parameter count, a name or a Hugging Face config.json; one without a formula is measured on transformers' "
         "own code. A number may be arithmetic, such as 400e3*1024, and the batch may be max. MFU is the share of the "
         "GPU's peak FLOP/s that training reaches. Up, down and tab move between fields; left, right or typing change "
         "a ‹choice›; escape leaves the form, so that letter keys work. GB is 10⁹ bytes, and GiB is 2³⁰."
@@ -108,7 +107,7 @@ class BudgetPane(WorksheetPane):
     def action_train(self) -> None:
         plan, texts = self._budget.plan, self.form.texts
         if not isinstance(plan.model, Transformer) or any(texts[option.key] for option in SHAPE_OPTIONS):
-            self.notify("Train builds only a preset or a config.json that has a formula, in its own shape.")
+            self.notify("Train cannot build a measured model or a typed shape. Trace your script to see its step.")
             return
         shape = {"batch": str(plan.recipe.batch), "seq": str(plan.recipe.seq), "dim": "", "layers": "", "data": ""}
         same = {key: texts[key] for key in _SHARED_WITH_TRAIN}
@@ -117,7 +116,7 @@ class BudgetPane(WorksheetPane):
     def _update(self) -> FieldError | None:
         error, missing = None, None
         try:
-            self._budget = work_out(read_plan(self.form.texts))
+            self._budget = work_out(read_plan(self.form.texts), self._refused)
         except FieldError as caught:
             error = caught
         except NotMeasured as caught:
@@ -157,7 +156,7 @@ class BudgetPane(WorksheetPane):
 
     def _page(self, view: str, width: int, height: int) -> list[Text]:
         if self._missing:
-            return wrapped(measuring(self._missing, self._doing), width)
+            return measuring_page(self._missing, self._doing, width)
         return budget_page(self._budget, view, width, height)
 
 
