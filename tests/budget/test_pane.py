@@ -1,6 +1,7 @@
 import json
 
 from tensorscope.ui.pane import OpenPane
+from tests.budget.real_steps import saved, tiny
 from tests.harness import running, synchronous
 
 LLAMA = {"model": "llama-3-8b", "gpus": "8", "tokens": "1T", "price": "2", "zero": "1"}
@@ -82,3 +83,23 @@ async def test_a_config_is_opened_and_then_measured_in_train(tmp_path):
 async def test_a_bad_setting_is_refused():
     async with running(pane="budget", settings={"gpus": "0"}) as ui:
         assert "gpus" in str(ui.app.failure)
+
+
+@synchronous
+async def test_a_model_without_a_formula_is_measured_and_follows_the_form(tmp_path):
+    config = tiny("qwen3", num_hidden_layers=5)
+    async with running(pane="budget", settings={"model": saved(tmp_path, config), "seq": "32"}) as ui:
+        assert "Measured for" in ui.text and "✓ Fits" in ui.text
+        await ui.press("e", "tab", "tab", "8")
+        assert "LoRA parameters" in ui.text
+        saved(tmp_path, {"model_type": "mamba"})
+        await ui.press("enter")
+        assert "has no attention" in ui.text and "the last good answer" in ui.text
+
+
+@synchronous
+async def test_a_setting_that_is_folded_away_stays_in_sight():
+    async with running(pane="budget", settings={"model": "gpt2", "accumulate": "4"}) as ui:
+        assert "The run · accumulate 4" in ui.text and "FSDP2" not in ui.text
+        await ui.press("m")
+        assert "FSDP2" in ui.text and "The run ·" not in ui.text

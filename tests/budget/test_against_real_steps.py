@@ -1,0 +1,82 @@
+"""The formulas and the measurements, held against real steps of transformers' models."""
+
+import pytest
+import torch
+from pytest import approx
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.testing._internal.distributed.fake_pg import FakeStore
+
+from tests.budget.real_steps import add_lora, budget_of, real_model, real_step, saved, tiny
+
+
+def compare(folder, config, measure="off", precision="fp32", batch=2, seq=64, lora=0, update="fused", **settings):
+    dtype = torch.float32 if precision == "fp32" else torch.bfloat16
+    model = real_model(config, dtype, settings.get("attention", "fused"), settings.get("checkpointing", "off"))
+    parameters = sum(weight.numel() for weight in model.parameters())
+    if lora:
+        add_lora(model, lora)
+    trained = [weight for weight in model.parameters() if weight.requires_grad]
+    optimizer = torch.optim.AdamW(trained, **{update: True})
+    real = real_step(model, optimizer, batch, seq, settings.get("accumulate", 1), settings.get("loss", "whole"))
+    settings |= {"precision": precision, "batch": batch, "seq": seq, "lora": lora, "update": update}
+    budget = budget_of(model=saved(folder, config), measure=measure, **settings)
+    assert budget.plan.parameters == parameters
+    assert budget.plan.trained_parameters == sum(weight.numel() for weight in trained)
+    return budget, real
+
+
+@pytest.mark.parametrize("kind", ["qwen3", "qwen3_moe", "gemma3_text", "deepseek_v3", "gpt_oss"])
+def test_a_few_layers_without_data_stand_for_a_whole_real_step(tmp_path, kind):
+    budget, real = compare(tmp_path, tiny(kind), attention="plain")
+    assert budget.memory.peak == approx(real.peak, rel=0.02)
+    assert budget.step.total == approx(real.flops, rel=0.002)
+
+
+@pytest.mark.parametrize("measure", ["off", "on"])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"precision": "bf16"},
+        {"lora": 8},
+        {"lora": 8, "checkpointing": "on"},
+        {"accumulate": 2, "seq": 32},
+        {"update": "foreach", "seq": 8},
+    ],
+    ids=str,
+)
+def test_each_way_of_training(tmp_path, measure, settings):
+    budget, real = compare(tmp_path, tiny("llama"), measure, **settings)
+    assert budget.memory.peak == approx(real.peak, rel=0.03)
+    assert budget.step.total * settings.get("accumulate", 1) == approx(real.flops, rel=0.01)
+
+
+def test_a_tied_head_under_accumulation(tmp_path):
+    budget, real = compare(tmp_path, tiny("llama", tie_word_embeddings=True, vocab_size=4096), accumulate=2, seq=16)
+    assert budget.memory.peak == approx(real.peak, rel=0.01)
+
+
+def test_a_chunked_loss(tmp_path):
+    config = tiny("llama", vocab_size=2048, num_hidden_layers=2)
+    budget, real = compare(tmp_path, config, batch=24, seq=128, loss="chunked", checkpointing="on")
+    assert budget.memory.peak == approx(real.peak, rel=0.05)
+    assert budget.plan.changed(loss="whole").memory().peak > 2 * real.peak
+
+
+@pytest.mark.parametrize(
+    ("gpus", "seq", "checkpointing", "accumulate"), [(32, 16, "on", 1), (8, 128, "off", 1), (4, 16, "off", 2)]
+)
+def test_fsdp2_against_one_rank_of_a_group_that_sends_nothing(tmp_path, gpus, seq, checkpointing, accumulate):
+    config = tiny("llama", hidden_size=128, intermediate_size=448, head_dim=32, vocab_size=1024)
+    torch.distributed.init_process_group("fake", rank=0, world_size=gpus, store=FakeStore())
+    try:
+        model, mesh = real_model(config, checkpointing=checkpointing), init_device_mesh("cpu", (gpus,))
+        for part in (*model.model.layers, model):
+            fully_shard(part, mesh=mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16, torch.float32))
+        real = real_step(model, torch.optim.AdamW(model.parameters(), foreach=False), 1, seq, accumulate)
+    finally:
+        torch.distributed.destroy_process_group()
+    settings = {"model": saved(tmp_path, config), "gpus": gpus, "seq": seq, "checkpointing": checkpointing}
+    for measure in ("off", "on"):
+        budget = budget_of(**settings, fsdp="on", measure=measure, accumulate=accumulate)
+        assert budget.memory.peak == approx(real.peak, rel=0.05)
