@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from operator import truediv
 from pathlib import Path
 
 import psutil
@@ -15,13 +16,23 @@ from tensorscope.core.formats.targets import find_target
 from tensorscope.engine.cast.measure import measure
 
 
-def weights(layers):
-    """The shapes of a small transformer's feed-forward layers."""
-    return {f"w{n}": torch.randn(3072, 768) * 0.02 for n in range(layers)}
+PLAIN = {"bf16": torch.bfloat16, "fp16": torch.float16, "e4m3": torch.float8_e4m3fn}
+# torch has no block formats, so those are held against its quickest cast.
+BLOCKS = dict.fromkeys(("mxfp4", "nvfp4", "nf4", "int4"), torch.bfloat16)
+# Plain torch is at its best on tensors that fit the CPU's cache.
+CHECKPOINTS = {
+    "large fp32": (12, (3072, 768), torch.float32),
+    "small fp32": (80, (576, 576), torch.float32),
+    "small bf16": (80, (576, 576), torch.bfloat16),
+}
+
+
+def weights(count, shape=(3072, 768), dtype=torch.float32):
+    return {f"w{n}": (torch.randn(shape) * 0.02).to(dtype) for n in range(count)}
 
 
 def in_plain_torch(tensors, dtype):
-    return [((w.to(dtype).float() - w).norm() / w.norm()).item() for w in tensors.values()]
+    return [((w.to(dtype).float() - w).norm() / w.norm()).item() for w in map(torch.Tensor.float, tensors.values())]
 
 
 def best_seconds(works, rounds=5):
@@ -46,20 +57,17 @@ def peak_memory(path):
     return peak
 
 
+def ratio(tensors, name, dtype):
+    ours = partial(measure, tensors, [find_target(name)], lambda update: None)
+    return truediv(*best_seconds([ours, partial(in_plain_torch, tensors, dtype)]))
+
+
 def casting():
-    tensors = weights(12)
-    # torch has no block formats, so those are held against its narrowest cast.
-    floors = {"bf16": torch.bfloat16, "fp16": torch.float16, "e4m3": torch.float8_e4m3fn}
-    for name in (*floors, "mxfp4", "nvfp4", "nf4", "int4"):
-        floor = name if name in floors else "e4m3"
-        ours, plain = best_seconds(
-            [
-                partial(measure, tensors, [find_target(name)], lambda update: None),
-                partial(in_plain_torch, tensors, floors[floor]),
-            ]
-        )
-        target = "at most 2" if name in floors else "at most 4"
-        yield f"cast to {name} ÷ a cast to {floor} and its error in torch", ours / plain, "×", target
+    for label, recipe in CHECKPOINTS.items():
+        tensors = weights(*recipe)
+        for kind, floors, most in (("plain", PLAIN, 2), ("block", BLOCKS, 4)):
+            worst = max(ratio(tensors, name, dtype) for name, dtype in floors.items())
+            yield f"slowest {kind} cast of {label} tensors ÷ plain torch", worst, "×", f"at most {most}"
     with tempfile.TemporaryDirectory() as folder:
         path, peaks = Path(folder, "w.safetensors"), []
         for layers in (12, 96):

@@ -3,6 +3,7 @@
 import math
 import random
 import sys
+from dataclasses import astuple
 
 import numpy as np
 import psutil
@@ -61,6 +62,26 @@ def test_groups_lose_what_plain_torch_loses(name, largest, scale, shape):
     assert loss.relative_error == pytest.approx(((stored - rows).norm() / rows.norm()).item(), rel=1e-4)
     assert loss.zeroed == (stored == 0).sum()
     assert survey.bytes_in(target) == values.numel() * target.element.bits // 8 + 4 * sum(map(len, units))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("scale", [None, "channel"])
+def test_counting_distinct_values_gives_the_figures_of_casting_each(monkeypatch, dtype, scale):
+    monkeypatch.setattr(source, "CHUNK", 20_000)
+    values = (noise(300, 440) ** 7).to(dtype)
+    values[0, :6] = torch.tensor([math.nan, 0, -math.inf, 0, -0.0, 0])
+    names = ["float16", "e4m3", "e5m2fnuz", "e8m0", "fp4", "int8", "uint8", "bool", "mxfp4", "nvfp4", "nf4", "int4"]
+    targets = [find_target(name, scale and parse_group(scale)) for name in names]
+    for narrow in (values[:, ::2].T, values.view(2, -1)):
+        counted, cast = measure({"a": narrow, "b": narrow.float()}, targets, lambda update: None).tensors
+        assert (counted.magnitudes, counted.largest, counted.not_finite) == (
+            cast.magnitudes,
+            cast.largest,
+            cast.not_finite,
+        )
+        for name, losses in cast.losses.items():
+            for scaled in (False, True):
+                assert astuple(counted.losses[name].of(scaled)) == pytest.approx(astuple(losses.of(scaled)), rel=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from tensorscope.engine.cast.distinct import Distinct
 from tensorscope.engine.cast.source import ChunkReader, Region
 
 _POWERS = range(-1074, 1024)
@@ -45,6 +46,11 @@ class Magnitudes:
         if region[-1] != slice(0, source.data.shape[-1]):
             self._long_rows[_row(region)] = max(absmax, self.row_absmax(region) or 0)
         return values.numel()
+
+    def add_distinct(self, distinct: Distinct) -> None:
+        sizes = np.abs(distinct.values)
+        self.absmax, self.non_finite = float(sizes.max(initial=0)), distinct.non_finite
+        np.add.at(self._counts, np.frexp(sizes[sizes > 0])[1] - 1 - _POWERS.start, distinct.counts[sizes > 0])
 
     def row_absmax(self, region: Region) -> float | None:
         """Only for a row that was read in several chunks."""

@@ -1,4 +1,4 @@
-"""Read each tensor twice: once for its magnitudes, which give the scale, and once to cast it."""
+"""Read each tensor up to twice: once for its magnitudes, which give the scale, and once to cast it."""
 
 import math
 import time
@@ -9,13 +9,14 @@ from dataclasses import replace
 import torch
 
 from tensorscope.core.formats.blocks import BlockFormat
-from tensorscope.core.formats.targets import Target
+from tensorscope.core.formats.targets import Target, Whole
 from tensorscope.engine.arrays import Array, dtype_name
 from tensorscope.engine.cast import source as sources
+from tensorscope.engine.cast.distinct import Distinct, count_distinct
 from tensorscope.engine.cast.magnitudes import Magnitudes
 from tensorscope.engine.cast.quantized import Quantized, find_quantized
 from tensorscope.engine.cast.source import READ_FAILURES, ChunkReader, NoValues, why_unread
-from tensorscope.engine.cast.tally import Chunk, Tally, sum_of_squares
+from tensorscope.engine.cast.tally import Chunk, Tally
 from tensorscope.protocol.base import OnProgress
 from tensorscope.protocol.cast import CastProgress, CastReport, Losses, Survey
 
@@ -129,22 +130,33 @@ class _Meter:
 def _survey(survey: Survey, source: ChunkReader, targets: Sequence[Target], advance: Callable[[int], None]) -> Survey:
     # A long row is cut where the groups of every target end.
     multiple = math.lcm(*(target.group for target in targets if isinstance(target.group, int)))
-    magnitudes = Magnitudes()
-    for region in source.regions(multiple):
-        advance(magnitudes.add(source, region))
+    magnitudes, distinct = _first_reading(source, multiple, targets, advance)
     dtype = source.exact_dtype if magnitudes.fit_float32 else torch.float64
     absmax, smallest = magnitudes.absmax, 2.0 ** min(magnitudes.powers, default=0)
     tallies, squares = {target: (Tally(), Tally()) for target in targets}, 0.0
-    for region in source.regions(multiple) if absmax else ():
-        values = source.read(region, dtype)
-        if magnitudes.non_finite:
-            values.nan_to_num_(0, 0, 0)
-        squares += sum_of_squares(values, absmax)
-        chunk = Chunk(values, absmax, smallest, magnitudes.row_absmax(region))
+    # Where a value stands matters only if less than the whole tensor shares a scale.
+    by_place = [target for target in targets if not distinct or target.group is not Whole.TENSOR]
+
+    def add_unplaced(chunk: Chunk) -> float:
         for target, (plain, scaled) in tallies.items():
             if not isinstance(target.fmt, BlockFormat):
                 plain.add_plain(chunk, target.fmt)
-            scaled.add_scaled(chunk, target)
+            if target not in by_place:
+                scaled.add_scaled(chunk, target)
+        return chunk.sum_of_squares(chunk.values, absmax)
+
+    if distinct and absmax:
+        row = torch.from_numpy(distinct.values).to(dtype)[None]
+        squares = add_unplaced(Chunk(row, absmax, smallest, None, distinct.counts))
+        advance(source.values * (len(targets) - len(by_place)))
+    for region in source.regions(multiple) if absmax and by_place else ():
+        values = source.read(region, dtype)
+        if magnitudes.non_finite:
+            values.nan_to_num_(0, 0, 0)
+        chunk = Chunk(values, absmax, smallest, magnitudes.row_absmax(region))
+        squares += 0 if distinct else add_unplaced(chunk)
+        for target in by_place:
+            tallies[target][1].add_scaled(chunk, target)
             advance(values.numel())
     norm, repeats = math.sqrt(squares), source.repeats
     losses = {
@@ -159,3 +171,17 @@ def _survey(survey: Survey, source: ChunkReader, targets: Sequence[Target], adva
         norm_over_largest=norm * math.sqrt(repeats),
         not_finite=magnitudes.non_finite * repeats,
     )
+
+
+def _first_reading(
+    source: ChunkReader, multiple: int, targets: Sequence[Target], advance: Callable[[int], None]
+) -> tuple[Magnitudes, Distinct | None]:
+    magnitudes = Magnitudes()
+    row_is_cut = source.data.shape[-1] > sources.CHUNK - multiple
+    needs_row_absmax = row_is_cut and any(target.group is Whole.ROW for target in targets)
+    if not needs_row_absmax and (distinct := count_distinct(source, advance)):
+        magnitudes.add_distinct(distinct)
+        return magnitudes, distinct
+    for region in source.regions(multiple):
+        advance(magnitudes.add(source, region))
+    return magnitudes, None

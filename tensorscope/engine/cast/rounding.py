@@ -52,13 +52,14 @@ def power_below(values: torch.Tensor) -> torch.Tensor:
     return (values.view(whole) & (1 << fmt.exponent_bits) - 1 << fmt.mantissa_bits).view(values.dtype)
 
 
-def count_overflows(values: torch.Tensor, fmt: RealFormat) -> int:
-    """How many values round past the format's range, whether they then become inf or NaN, saturate or wrap."""
+def overflows(values: torch.Tensor, fmt: RealFormat) -> np.ndarray:
+    """Which values round past the format's range, whether they then become inf or NaN, saturate or wrap."""
     if isinstance(fmt, IntFormat):
-        return 0 if fmt.is_bool else int(((values.trunc() < fmt.min) | (values.trunc() > float(fmt.max))).sum())
+        outside = (values.trunc() < fmt.min) | (values.trunc() > float(fmt.max))
+        return (outside & (not fmt.is_bool)).numpy()
     largest = limits_of(fmt).max
     halfway, sizes = largest + 2.0 ** (codec.gap_power(fmt, largest) - 1), np.abs(values.numpy())
-    return int(np.count_nonzero(sizes >= halfway if codec.overflows(fmt, halfway) else sizes > halfway))
+    return np.asarray(sizes >= halfway if codec.overflows(fmt, halfway) else sizes > halfway)
 
 
 @cache

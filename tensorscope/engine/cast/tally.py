@@ -12,7 +12,7 @@ from tensorscope.core.formats.blocks import ElementFormat, ScaleRule, largest_va
 from tensorscope.core.formats.limits import limits_of
 from tensorscope.core.formats.table import E4M3, E8M0, FLOAT32
 from tensorscope.core.formats.targets import Group, Target, Whole
-from tensorscope.engine.cast.rounding import WORKING_FORMATS, count_overflows, nearest, plain_cast, power_below
+from tensorscope.engine.cast.rounding import WORKING_FORMATS, nearest, overflows, plain_cast, power_below
 from tensorscope.protocol.cast import Loss
 
 _MOST_BITS_IN_FLOAT32 = 16
@@ -29,10 +29,25 @@ class Chunk:
     """No value of the tensor lies between this magnitude and zero."""
     row_absmax: float | None
     """Only for a part of a row that is longer than a chunk."""
+    counts: np.ndarray | None = None
+    """How often each value occurs, if they are a tensor's distinct values. Then they can only share one scale."""
 
     @cached_property
     def nonzero(self) -> int:
-        return int(np.count_nonzero(self.values.numpy() != 0))
+        return self.count(self.values.numpy() != 0)
+
+    def count(self, mask: np.ndarray) -> int:
+        return int(np.count_nonzero(mask) if self.counts is None else self.counts[mask.reshape(-1)].sum())
+
+    def sum_of_squares(self, values: torch.Tensor, unit: float = 1) -> float:
+        """Of `values / unit`. Only float64 values can be so extreme that their own squares would overflow or vanish."""
+        flat = values.view(-1)
+        if self.counts is not None:
+            flat = flat * torch.from_numpy(np.sqrt(self.counts))
+        if flat.dtype == torch.float32:
+            return float(flat @ flat) / unit**2
+        flat = flat / unit
+        return float(flat @ flat)
 
     def for_format(self, element: ElementFormat) -> "Chunk":
         return self if element.bits <= _MOST_BITS_IN_FLOAT32 else replace(self, values=self.values.double())
@@ -63,10 +78,10 @@ class Tally:
         limits, cast = limits_of(fmt), plain_cast(chunk.values, fmt, chunk.absmax)
         out_of_range = chunk.absmax > limits.max or limits.min == 0
         if out_of_range:
-            self._overflowed += count_overflows(chunk.values, fmt)
+            self._overflowed += chunk.count(overflows(chunk.values, fmt))
         if out_of_range or chunk.smallest < (limits.smallest_normal or 1):
             self._count_small(cast, chunk, fmt)
-        self._squares += sum_of_squares(cast.sub_(chunk.values), chunk.absmax)
+        self._squares += chunk.sum_of_squares(cast.sub_(chunk.values), chunk.absmax)
 
     def add_scaled(self, chunk: Chunk, target: Target) -> None:
         chunk, element = chunk.for_format(target.element), target.element
@@ -88,11 +103,11 @@ class Tally:
             largest = largest_value(element)
             scale = _block_scales(target.rule, absmax, largest, chunk.absmax)
             scaled, share = values / scale, scale / chunk.absmax
-            self._overflowed += count_overflows(scaled, element)
+            self._overflowed += chunk.count(overflows(scaled, element))
             cast = nearest(scaled.clamp(-largest, largest), element)
         if target.is_block or chunk.smallest / chunk.absmax * largest < _smallest_normal(element):
             self._count_small(cast, chunk, element)
-        self._squares += sum_of_squares(cast.sub_(scaled).mul_(share))
+        self._squares += chunk.sum_of_squares(cast.sub_(scaled).mul_(share))
 
     def loss(self, norm_over_absmax: float, repeats: int) -> Loss:
         error = math.inf if math.isnan(self._squares) else math.sqrt(self._squares) / (norm_over_absmax or 1)
@@ -100,19 +115,10 @@ class Tally:
 
     def _count_small(self, cast: torch.Tensor, chunk: Chunk, element: ElementFormat) -> None:
         array = cast.numpy()
-        zeros = int(np.count_nonzero(array == 0))
-        self._zeroed += max(0, chunk.nonzero - (array.size - zeros))
+        kept = array != 0
+        self._zeroed += max(0, chunk.nonzero - chunk.count(kept))
         if isinstance(element, FloatFormat) and element.has_zero:
-            self._subnormal += max(0, int(np.count_nonzero(np.abs(array) < _smallest_normal(element))) - zeros)
-
-
-def sum_of_squares(values: torch.Tensor, unit: float = 1) -> float:
-    """Of `values / unit`. Only float64 values can be so extreme that their own squares would overflow or vanish."""
-    flat = values.view(-1)
-    if values.dtype == torch.float32:
-        return float(flat @ flat) / unit**2
-    flat = flat / unit
-    return float(flat @ flat)
+            self._subnormal += chunk.count(kept & (np.abs(array) < _smallest_normal(element)))
 
 
 def _smallest_normal(element: ElementFormat) -> float:
