@@ -1,10 +1,16 @@
 """Notebooks, a script's arguments and trace reports, as the command line opens them."""
 
+import cProfile
 import json
+import pstats
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import torch
+from safetensors.torch import save_file
 
 from tensorscope.cli import app
 from tensorscope.core.errors import InputError
@@ -46,6 +52,14 @@ async def test_a_notebooks_code_cells_run_as_steps(user):
     assert (await user.open(path)).output == "(3, 1)\n2"
     assert not any(step.error for step in user.session.steps) and not Path("ran").exists()
     assert "left out what only IPython runs: %matplotlib inline, !touch ran" in user.told[0]
+
+
+def test_a_notebook_is_traced(folder):
+    write_notebook("%matplotlib inline\nimport torch\nx = torch.zeros(3, 5)", "y = x.t().contiguous()")
+    done = subprocess.run([sys.executable, "-m", "tensorscope", "trace", "--json", "n.ipynb"], capture_output=True)
+    (copy,) = json.loads(done.stdout)["copies"]
+    assert (copy["code"], copy["bytes"]) == ("y = x.t().contiguous()", 60)
+    assert b"%matplotlib inline" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -105,6 +119,20 @@ def test_arguments_that_fit_nothing_are_refused(cli, folder):
     Path("w.npy").write_bytes(b"\x93NUMPY")
     assert "a script's own go after --" in cli("show", "train.py", "--lr", "3").err
     assert "only a script takes arguments" in cli("show", "w.npy", "3").err
+
+
+@synchronous
+async def test_a_step_that_touches_no_tensor_looks_at_none(user):
+    async def calls(count):
+        save_file({f"layers.{n}.w": torch.ones(1) for n in range(count)}, "many.safetensors")
+        await user.open(Path("many.safetensors"))
+        await user.enter(*steps)
+        with cProfile.Profile() as profile:
+            await user.enter(*steps)
+        return pstats.Stats(profile).total_calls
+
+    steps = ("import time", "print(time.perf_counter())", "items = [1]", "items.append(2)", "def f(): pass", "f()")
+    assert await calls(1000) < 1.05 * await calls(10)
 
 
 @synchronous

@@ -117,6 +117,10 @@ async def test_a_slow_step_is_run_again_only_with_consent(user, monkeypatch):
         ("bump()", "count"),
         ("next(numbers)", "next(numbers)"),
         ("a.sort()", "a"),
+        ("np.add(a, 1, a)", "a"),
+        ("np.cumsum(a, 0, None, a)", "a"),
+        ("np.add(large[:2], 1, large[:2])", "large[0]"),
+        ("large[0] += 1", "large[0]"),
         ("z = rng.random()", "rng.random()"),
         ("z = torch.rand(1, generator=g)", "torch.rand(1, generator=g)"),
         ("z = torch.rand(1)", "torch.rand(1)"),
@@ -137,7 +141,7 @@ async def test_a_slow_step_is_run_again_only_with_consent(user, monkeypatch):
 async def test_what_a_step_changed_is_put_back(user, change, reading):
     await user.enter(
         "import os; items = [1]; box = {'k': [1]}; net = nn.Linear(2, 2); count = 0; numbers = iter(range(9))",
-        "a = np.array([3, 1, 2]); rng = np.random.default_rng(1); g = torch.Generator()",
+        "a = np.array([3, 1, 2]); rng = np.random.default_rng(1); g = torch.Generator(); large = np.zeros(5_000_000)",
         "def bump():\n    global count\n    count += 1",
     )
     before = await user.printed(reading)

@@ -83,10 +83,19 @@ def is_pure(statement: Statement, names: Mapping[str, Any]) -> bool:
         return False
     nodes = list(ast.walk(statement.value))
     used = [names.get(node.id) for node in nodes if isinstance(node, ast.Name)]
+    # NumPy takes `out` by position too, and no dispatcher sees that write.
+    if any(value is np or isinstance(value, np.ndarray) for value in used) and any(map(_may_give_out, nodes)):
+        return False
     harmless = (torch.Tensor, np.ndarray, Branch, *_SCALARS)
     return not any(isinstance(node, ast.Attribute) and node.attr == "random" for node in nodes) and all(
         isinstance(value, harmless) or any(value is known for known in (*_MODULES, *_FUNCTIONS)) for value in used
     )
+
+
+def _may_give_out(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call) or len(node.args) < 2:
+        return False
+    return len(node.args) > 2 if called_name(node) in ("concatenate", "stack") else called_name(node) not in _NUMPY
 
 
 class Evaluator:

@@ -12,6 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tensorscope.core.errors import InputError
 from tensorscope.core.layout.axes import Axes, annotated_dims, result_dims
 from tensorscope.core.steps.annotations import axes_spec
@@ -28,6 +30,14 @@ _EINOPS = {"rearrange", "reduce", "repeat", "einsum"}
 
 def called_name(call: ast.Call) -> str:
     return call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
+
+
+def _gives_ufunc_out(node: ast.AST) -> bool:
+    """As `np.add(a, 1, a)` does."""
+    if not isinstance(node, ast.Call):
+        return False
+    function = vars(np).get(called_name(node))
+    return isinstance(function, np.ufunc) and len(node.args) > function.nin
 
 
 class Statement:
@@ -77,6 +87,7 @@ class Statement:
             return CodeFacts()  # Running it reports the error.
         only_defines = isinstance(self.node, ast.FunctionDef | ast.ClassDef) and not self.node.decorator_list
         facts = facts_of(code, int(isinstance(self.node, ast.ClassDef))) if only_defines else facts_of(code)
+        facts = replace(facts, writes_into=facts.writes_into or any(map(_gives_ufunc_out, ast.walk(self.tree))))
         may_change_last_result = isinstance(self.node, ast.Expr | ast.Delete)
         return replace(facts, stores=facts.stores | {LAST_RESULT}) if may_change_last_result else facts
 
