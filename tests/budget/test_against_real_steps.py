@@ -80,3 +80,27 @@ def test_fsdp2_against_one_rank_of_a_group_that_sends_nothing(tmp_path, gpus, se
     for measure in ("off", "on"):
         budget = budget_of(**settings, fsdp="on", measure=measure, accumulate=accumulate)
         assert budget.memory.peak == approx(real.peak, rel=0.05)
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="reads CUDA's allocator")
+@pytest.mark.parametrize(
+    ("kind", "lora", "update"), [("llama", 0, "foreach"), ("qwen3", 0, "fused"), ("qwen3", 16, "fused")]
+)
+def test_the_peak_is_what_cuda_allocates(tmp_path, kind, lora, update):
+    shape = {"hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 8, "vocab_size": 32_000}
+    config = tiny(kind, **shape, num_attention_heads=16, num_key_value_heads=8, head_dim=64)
+    before = torch.cuda.memory_allocated()
+    model = real_model(config, torch.bfloat16)
+    if lora:
+        add_lora(model, lora)
+    trained = [weight for weight in model.cuda().parameters() if weight.requires_grad]
+    optimizer, tokens = torch.optim.AdamW(trained, **{update: True}), torch.randint(1, 100, (4, 1024), device="cuda")
+    for _ in range(2):
+        torch.cuda.reset_peak_memory_stats()
+        model(tokens, labels=tokens).loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+    peak = torch.cuda.max_memory_allocated() - before
+    budget = budget_of(model=saved(tmp_path, config), precision="bf16", batch=4, seq=1024, lora=lora, update=update)
+    assert budget.memory.peak == approx(peak, rel=0.1)

@@ -91,7 +91,7 @@ async def test_a_model_without_a_formula_is_measured_and_follows_the_form(tmp_pa
     async with running(pane="budget", settings={"model": saved(tmp_path, config), "seq": "32"}) as ui:
         assert "Measured for" in ui.text and "✓ Fits" in ui.text
         await ui.press("e", "tab", "tab", "8")
-        assert "LoRA parameters" in ui.text
+        assert "for LoRA" in ui.text
         saved(tmp_path, {"model_type": "mamba"})
         await ui.press("enter")
         assert "has no attention" in ui.text and "the last good answer" in ui.text

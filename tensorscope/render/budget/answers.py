@@ -59,10 +59,10 @@ def _led(word: str, headline: Text, width: int) -> SheetEntry:
 
 def _the_run(budget: Budget) -> str:
     plan = budget.plan
-    trained = f" + {count(plan.trained_parameters)} LoRA" if plan.recipe.lora else ""
+    trained = f" + {count(plan.trained_parameters)} for LoRA" if plan.recipe.lora else ""
     active = f" ({count(plan.active_parameters)} active)" * (plan.active_parameters < plan.parameters)
     rate = f"{percent(budget.best.mfu)} of peak speed"
-    return f"{count(plan.tokens)} tokens, {count(plan.parameters)}{trained} parameters{active}, at {rate}"
+    return f"{count(plan.tokens)} tokens, {count(plan.parameters)} parameters{active}{trained}, at {rate}"
 
 
 def _cautions(budget: Budget) -> list[str]:
