@@ -15,7 +15,6 @@ from safetensors.torch import save_file
 from tensorscope.core.formats.targets import find_target
 from tensorscope.engine.cast.measure import measure
 
-
 PLAIN = {"bf16": torch.bfloat16, "fp16": torch.float16, "e4m3": torch.float8_e4m3fn}
 # torch has no block formats, so those are held against its quickest cast.
 BLOCKS = dict.fromkeys(("mxfp4", "nvfp4", "nf4", "int4"), torch.bfloat16)

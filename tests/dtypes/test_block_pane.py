@@ -44,7 +44,7 @@ async def test_an_outlier_erases_its_neighbours_until_it_is_edited(assert_snapsh
 async def test_b_in_the_tensor_pane_brings_the_block_around_the_cursor():
     async with running(code=("w = torch.arange(80.).view(40, 2)", "w.T")) as ui:
         await ui.press("escape", "down", "end", "b")
-        assert "result[1, 39] in memory" in ui.text and "[1, 32:40], as mxfp4" in ui.text
+        assert "result[1, 39] in memory" in ui.text and "[1, 32:40] as mxfp4" in ui.text
         await ui.press("b")
         assert row(ui, "value")[-3:] == ["75", "77", "[79]"] and "2^4 = 16" in ui.text
         settings = ui.app.pane.current_settings()
@@ -65,7 +65,9 @@ async def test_from_a_checkpoint_to_the_block_that_suffers(monkeypatch):
         assert "broken already holds NaN" in ui.text and "3 tensors as mxfp4" in ui.text
         assert "less error than mxfp4" in ui.text and row(ui, "nvfp4")[:2] == ["per", "16"]
         assert row(ui, "bfloat16")[:2] == ["none", "16"], "a format that was measured before stands beside them"
-        await ui.press("m")
+        await ui.press("d", "int8", "enter", "s", "s", "r")
+        assert "scale per row" in ui.text and row(ui, "mxfp8")[:2] == ["per", "32"]
+        await ui.press("s", "s", "s", "d", "mxfp4", "enter", "m")
         assert "2 tensors as mxfp4 · without 1 vector" in ui.text and "│ norm" not in ui.text
         await ui.press("end", "enter", "enter")
         assert "w[5, 64:96] · One outlier, 90, erases its 31 neighbours" in ui.text and "[-90]" in ui.text

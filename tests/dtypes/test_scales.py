@@ -102,6 +102,13 @@ def test_codes_are_multiplied_by_their_scales(scale_name, grid, tile):
     assert found["a.weight"].scaled_by == f"a.{scale_name}" and found[f"a.{scale_name}"].skipped
 
 
+@pytest.mark.gpu
+def test_tensors_on_a_gpu_give_the_figures_of_their_copies(monkeypatch):
+    monkeypatch.setattr(source, "CHUNK", 20_000)
+    tensors = {"narrow": noise(300, 256).bfloat16(), "weight": noise(8, 64).to(E4M3), "weight_scale": noise(8, 1)}
+    assert surveys({name: each.cuda() for name, each in tensors.items()}, "nvfp4") == surveys(tensors, "nvfp4")
+
+
 def test_mx_scales_are_powers_of_two_in_plain_bytes():
     tensors = {"weight": torch.ones(1, 64).to(E4M3), "weight_scale": torch.tensor([[127, 130]], dtype=torch.uint8)}
     assert surveys(tensors, "bfloat16")["weight"].magnitudes == {0: 32, 3: 32}

@@ -39,6 +39,11 @@ class Target:
         return isinstance(self.fmt, BlockFormat)
 
     @property
+    def has_scales(self) -> bool:
+        """Whether scales were asked for, or belong to the format."""
+        return bool(self.asked) or self.is_block
+
+    @property
     def element(self) -> ElementFormat:
         return self.fmt.element if isinstance(self.fmt, BlockFormat) else self.fmt
 
@@ -55,15 +60,15 @@ class Target:
     @property
     def judged_scaled(self) -> bool:
         """Whether the scaled cast is the one that counts. Unscaled, weights all vanish in an integer or in 4 bits."""
-        return bool(self.asked) or self.is_block or isinstance(self.fmt, IntFormat) or self.element.bits < 8
+        return self.has_scales or isinstance(self.fmt, IntFormat) or self.element.bits < 8
 
     def bytes_for(self, rows: Mapping[int, int], tensors: int) -> int:
-        """`rows` counts rows by their length. Scales are included if they were asked for, or belong to the format."""
+        """`rows` counts rows by their length. The scales are included."""
         element = self.element
         # tf32 is stored as float32, and anything under a byte is packed.
         bits = element.bits if element.bits < 8 else 1 << (element.bits - 1).bit_length()
         nbytes = -(-bits * sum(length * count for length, count in rows.items()) // 8)
-        if not nbytes or not (self.asked or self.is_block):
+        if not nbytes or not self.has_scales:
             return nbytes
         if isinstance(self.group, int):
             scales = sum(math.ceil(length / self.group) * count for length, count in rows.items())

@@ -62,14 +62,15 @@ def value_rows(block: Block, places: range, cursor: int | None = None) -> list[T
     ]
 
 
-def working(block: Block, value: BlockValue) -> str:
+def working(block: Block, value: BlockValue, room: int) -> str:
     if value.pattern is None:
         return f"{value.wanted} is left out, since quantizers treat it in different ways"
     wanted, scale, scaled, element, stored = map(
         rough, (value.wanted, block.scale, value.scaled, value.element, value.stored)
     )
     verb = "is clipped to" if value.outcome is Outcome.SATURATED else "rounds to"
-    return f"{wanted} ÷ {scale} = {scaled} {verb} {element}, and {element} × {scale} = {stored}"
+    there, back = f"{wanted} ÷ {scale} = {scaled} {verb} {element}", f", and {element} × {scale} = {stored}"
+    return there + back if len(there + back) <= room else there
 
 
 def formats_table(formats: Sequence[BlockFormat], width: int) -> list[Text]:

@@ -170,9 +170,10 @@ def remarks(report: CastReport) -> list[tuple[str, str]]:
         notes.append(
             (f"{_names(scaled)} {_holds(scaled)} quantized codes, which were multiplied by {scales}.", CAUTION)
         )
+    applied = {survey.scaled_by for survey in scaled}
     reasons: dict[str, list[Survey]] = {}
     for survey in report.tensors:
-        if survey.skipped and not survey.holds_codes:
+        if survey.skipped and not survey.holds_codes and survey.name not in applied:
             reasons.setdefault(survey.skipped, []).append(survey)
     notes += [
         (f"Skipped {_names(some)}: {'each' if some[1:] else 'it'} {why}.", MUTED) for why, some in reasons.items()

@@ -80,12 +80,13 @@ class BlockFigures(Canvas):
             places = shown[start : start + across]
             self._places_at |= dict.fromkeys(range(len(lines), len(lines) + VALUE_ROWS), places)
             lines += block_rows.value_rows(block, places, cursor)
-        working = f"{selection.cursor_name} · {block_rows.working(block, block.values[cursor])}"
+        where = f"{selection.cursor_name} · "
+        working = where + block_rows.working(block, block.values[cursor], width - len(where) - 2)
         name = block.fmt.name if selection.size == selection.fmt.size else f"{block.fmt.name} with smaller blocks"
         if self.can_focus:
             self.caption(f"{name} · {block_rows.sharing(block.fmt)}", working)
         else:
-            self.caption(f"Its block, {selection.source}, as {name}", "b opens the whole block")
+            self.caption(f"The block {selection.source} as {name}", "b opens the whole block")
         return lines
 
 

@@ -25,12 +25,13 @@ from tensorscope.ui.panes.dtypes.view import View, until_idle
 from tensorscope.ui.widgets.canvas import Canvas
 
 _SCALES: tuple[Group | None, ...] = (None, Whole.TENSOR, Whole.ROW, 128, 32)
+_QUANTIZERS = {"float8_e4m3fn", "int8", *(fmt.name for fmt in BLOCK_FORMATS)}
 _CASTS_UNASKED = 24_000_000
 """Values times formats that take well under a second. More than that waits for a key."""
 
 
 class MeasuringView(View):
-    """Asks the engine when it comes into sight. Below its table is a histogram, or a block format's rivals."""
+    """Asks the engine when it comes into sight. Below its table is a histogram, or with scales the format's rivals."""
 
     SHOWS_NUMBER = TAKES_VALUE = False
     FORMATS = TARGET_FORMATS
@@ -68,10 +69,12 @@ class MeasuringView(View):
 
     @property
     def rivals(self) -> list[Target]:
-        """The block formats whose elements are as wide as the selected one's. A scalar format stands alone."""
+        """With scales, the usual formats whose elements are as wide as the selected one's. A plain cast has none."""
         target = self.target
-        alike = [fmt for fmt in BLOCK_FORMATS if fmt.element.bits == target.element.bits]
-        return [replace(target, fmt=fmt) for fmt in alike] if target.is_block else [target]
+        if not target.has_scales:
+            return [target]
+        usual = [replace(target, fmt=fmt) for fmt in TARGET_FORMATS if fmt is target.fmt or fmt.name in _QUANTIZERS]
+        return [each for each in usual if each.element.bits == target.element.bits]
 
     @property
     def report(self) -> CastReport | None:
@@ -156,7 +159,7 @@ class CastPicture(FormatPanel):
             return []
         survey = report.total() if report.tensors[1:] else report.tensors[0]
         name = short_name(survey.name, max(12, width - 42))
-        if not isinstance(fmt, BlockFormat):
+        if not (isinstance(fmt, BlockFormat) or view.target.has_scales):
             self.caption(f"{name}: magnitudes against {fmt.short}'s range", HISTOGRAM_LEGEND)
             return histogram(survey, fmt, width, height)
         return self._comparison(name, view.with_earlier(report), width, height)

@@ -274,7 +274,8 @@ class DtypesPane(Pane):
 
     def _redraw(self) -> None:
         if self._shown != self._view.value_text or not self._value.has_focus_within:
-            self._value.value = self._shown = self._view.value_text
+            with self.prevent(Input.Changed):
+                self._value.value = self._shown = self._view.value_text
             self._value.mark(invalid=False)
         self._view.redraw()
 
