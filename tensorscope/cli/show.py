@@ -111,6 +111,11 @@ def _step(step: Step) -> dict[str, object]:
         "changed": step.changed,
         "nested_changed": step.nested_changed,
         "warnings": step.warnings,
+        "hints": step.hints,
+        "gradient_products": [
+            {"op": each.op, "gradient_of": each.gradient_of, "flops": each.flops}
+            for each in (step.backward.products if step.backward else ())
+        ],
         "notices": step.notices,
         "error": step.error,
         "fixes": step.fixes,
@@ -131,6 +136,7 @@ def _tensor(listing: Listing) -> dict[str, object]:
         "device": facts.device,
         "contiguous": facts.contiguous if layout else None,
         "requires_grad": facts.requires_grad,
+        "keeps_bytes": listing.keeps_bytes,
         "storage": facts.storage,
         "storage_bytes": facts.storage_bytes if facts.storage else None,
         "overlaps": listing.overlaps,

@@ -15,6 +15,7 @@ from tensorscope.core.layout import mismatches
 from tensorscope.core.layout.strides import Layout
 from tensorscope.core.layout.views import Blocker, blockers, resolve_shape
 from tensorscope.core.steps import statements
+from tensorscope.engine import einops_errors
 from tensorscope.engine.arrays import layout_of, tensors_in
 from tensorscope.engine.observe.subscriber import Call
 from tensorscope.protocol.tensor import StepError
@@ -31,6 +32,8 @@ def sentences(blocking: Sequence[Blocker]) -> str:
 
 def diagnose(error: BaseException, call: Call | None, describe: Describe = sentences) -> StepError:
     found = StepError(type(error).__name__, _message(error))
+    if in_users_axes := einops_errors.explain(error):
+        return replace(found, explanation=in_users_axes)
     tensors = tensors_in([*call.args, *call.kwargs.values()]) if call else []
     if not call or not tensors or any(t.is_nested or t.layout != torch.strided for t in tensors):
         return found

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from tensorscope.core.kinds import Effect, WarningKind
 from tensorscope.core.layout.strides import Index, Layout
 from tensorscope.core.step_cost import Verdict
+from tensorscope.protocol.autograd import AutogradRole, BackwardPass, Graph
 from tensorscope.protocol.base import Request
+from tensorscope.protocol.hints import Hint
 from tensorscope.protocol.replay import ReplayFacts
 from tensorscope.protocol.sources import CursorListing, Sources
 from tensorscope.protocol.values import Blocks, Statistics
@@ -82,6 +84,8 @@ class StepError:
     blocking_dims: tuple[tuple[int, int], ...] = ()
     fixes: tuple[Fix, ...] = ()
     where: str = ""
+    blamed_step: int | None = None
+    """For an error of autograd's: the step that caused it, which is mostly an earlier one."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +103,8 @@ class Listing:
     nested_overlaps: tuple[str, ...]
     values: object
     statistics: Statistics | None
+    keeps_bytes: int | None = 0
+    """The saved tensors that its graph keeps alive, parameters apart. None if the graph is too large to walk."""
 
 
 class Product(NamedTuple):
@@ -141,6 +147,10 @@ class Step:
     fixes: tuple[Fix, ...] = ()
     """Ways around a copy that a reshape or rearrange made."""
     warnings: tuple[Hazard, ...] = ()
+    hints: tuple[Hint, ...] = ()
+    graph: Graph | None = None
+    """Of the result, as it was when the step ended."""
+    backward: BackwardPass | None = None
     error: StepError | None = None
     output: str = ""
     notices: tuple[str, ...] = ()
@@ -148,6 +158,10 @@ class Step:
     replay: ReplayFacts = field(default_factory=ReplayFacts)
     listing: Listing | None = None
     origin: tuple[int, ...] | None = None
+
+    @property
+    def drawn_graph(self) -> Graph | None:
+        return self.backward.graph if self.backward else self.graph
 
     @property
     def has_picture(self) -> bool:
@@ -227,6 +241,7 @@ class VariableRow:
     last: bool
     overlaps: tuple[str, ...]
     changed: bool
+    role: AutogradRole | None = None
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def test_json(cli):
     assert tensors["y"] | {"values": None} == {
         "shape": [3, 2], "stride": [1, 3], "offset": 0, "axes": [], "dtype": "float32", "device": "cpu",
         "contiguous": False, "requires_grad": False, "storage": "S1", "storage_bytes": 24, "overlaps": ["x"],
-        "nested_overlaps": [], "note": None, "values": None,
+        "nested_overlaps": [], "keeps_bytes": 0, "note": None, "values": None,
         "stats": {"min": 0, "max": 7, "mean": 3.5, "std": pytest.approx(5.9**0.5), "nan": 0, "inf": 0, "zeros": 1},
     }  # fmt: skip
 

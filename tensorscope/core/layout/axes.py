@@ -31,6 +31,15 @@ def _hidden(side: str, rank: int, known: Axes = ()) -> Axes:
     return tuple(name if name and name not in taken and had.count(name) == 1 else f"…{n}" for n, name in enumerate(had))
 
 
+def dims_of_side(side: str, rank: int) -> Groups:
+    """The axes in each dim. There are more or fewer than `rank` when the side does not fit.
+
+    >>> dims_of_side("... (h d) 1", 3)
+    (('…0',), ('h', 'd'), ())
+    """
+    return _groups(side, _hidden(side, rank))
+
+
 def _labels(groups: Groups) -> Axes:
     return tuple(group[0] if len(group) == 1 else f"({' '.join(group)})" for group in groups)
 

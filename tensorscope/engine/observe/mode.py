@@ -65,7 +65,8 @@ class Observer(torch_private.DispatchMode):
                 stack.enter_context(self.storages.reporting_to(listeners, partial(note_bug, self.bugs)))
                 calling, call_failed = self._contained_hooks("calling"), self._contained_hooks("call_failed")
                 if calling or call_failed:
-                    stack.enter_context(watching_calls(calling, call_failed))
+                    names = (each.call_names for each in self._overriding("calling"))
+                    stack.enter_context(watching_calls(list(zip(names, calling, strict=True)), call_failed))
             super().__enter__()  # type: ignore[no-untyped-call]
             stack.push(super().__exit__)
             self._entered.append(stack.pop_all())

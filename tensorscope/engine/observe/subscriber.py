@@ -26,6 +26,9 @@ class Subscriber(StorageListener):
     needs_forward_lines = False
     """Whether the `site` of work in backward should be the forward line that caused it. Each operation pays for it."""
 
+    call_names: frozenset[str] | None = None
+    """The only functions that `calling` is to see, so that the others cost nothing. None stands for all."""
+
     def watches(self, info: OpInfo) -> bool:
         """Whether `before` and `after` are called for an operation. Asked once for each, so the others cost nothing."""
         return True

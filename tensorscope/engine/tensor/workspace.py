@@ -21,11 +21,15 @@ from tensorscope.engine import interrupts
 from tensorscope.engine.arrays import Array
 from tensorscope.engine.files.watch import OpenFiles
 from tensorscope.engine.observe.torch_private import nodes_made
+from tensorscope.engine.tensor.autograd.history import AutogradHistory
+from tensorscope.engine.tensor.autograd.names import TensorNames
+from tensorscope.engine.tensor.hints.rule import HintHistory
 from tensorscope.engine.tensor.inspect.completion import spelling_advice
 from tensorscope.engine.tensor.preview.evaluator import Evaluator, NotPure, TooLarge, is_pure, looks_pure
 from tensorscope.engine.tensor.preview.limits import SmallAndReadOnly
 from tensorscope.engine.tensor.run import numpy_steps
 from tensorscope.engine.tensor.run.changes import Before, Changes
+from tensorscope.engine.tensor.run.explainer import StepExplainer
 from tensorscope.engine.tensor.run.side_effects import SideEffects
 from tensorscope.engine.tensor.run.statement import Statement, syntax_error
 from tensorscope.engine.tensor.run.statement_run import PREVIEW_FILE, StatementRun, StepRecord, leading_tensor
@@ -62,6 +66,7 @@ class Workspace:
         self.storages = StepStorages()
         self.variables = Variables(self.names, self.storages)
         self.variables.refresh(lambda value: examine(value, self.storages, BEFORE_ANY_STEP))
+        self.autograd_history, self._hint_history = AutogradHistory(), HintHistory()
         self.records: dict[int, StepRecord] = {}
         self.changes: dict[int, Changes] = {}
         self.latest = 0
@@ -95,6 +100,9 @@ class Workspace:
 
     def tensor(self, name: str) -> Array | None:
         return self.variables.value(name)
+
+    def tensor_names(self) -> TensorNames:
+        return TensorNames(self.variables, self.storages, self.autograd_history)
 
     def allow_writes(self, allowed: bool) -> None:
         self._writes_allowed = allowed
@@ -173,7 +181,10 @@ class Workspace:
             if self._live is None
             else [CallersTensors(self.storages, self.variables, self._writes_allowed, self._first_own_node)]
         )
-        run = StatementRun(statement, number, self.names, self.variables, self.storages, *guards)
+        explainer = StepExplainer(statement, number, self.tensor_names(), self._hint_history)
+        subscribers = (*guards, *explainer.subscribers)
+        run = StatementRun(statement, number, self.names, self.variables, self.storages, *subscribers)
+        explainer.attach(run)
         recorder, code = run.recorder, statement.code_facts()
         # Only what the statement can reach is looked at, which keeps a step cheap among thousands of variables.
         pure = is_pure(statement, self.names)
@@ -222,7 +233,7 @@ class Workspace:
         notices = self._file_notices(run)
         if theirs:
             notices.append(f"This changed {listing(theirs)} in your program, and that cannot be undone.")
-        record.step = replace(record.step, replay=replay, notices=tuple(notices))
+        record.step = explainer.finish(replace(record.step, replay=replay, notices=tuple(notices)), self.names)
         return record
 
     def _before(self, given: list[Variable], effects: SideEffects, pure: bool) -> Before:

@@ -14,7 +14,7 @@ from tensorscope.core.text.names import clip
 from tensorscope.protocol.base import Reply, Request
 from tensorscope.protocol.tensor import Inspect, ListVariables, Read, Step, TensorRef
 from tensorscope.render.styles import MUTED
-from tensorscope.render.tensor import facts, grid, steps, strip, variables
+from tensorscope.render.tensor import facts, graph, grid, steps, strip, variables
 from tensorscope.render.tensor.grid import Grid
 from tensorscope.render.tensor.picture import Picture
 from tensorscope.render.tensor.strip import Strip
@@ -22,6 +22,7 @@ from tensorscope.render.text import plain
 
 _GRID_HEIGHT = 20
 _STRIP_HEIGHT = 13
+_GRAPH_HEIGHT = 24
 _MOST_VARIABLES = 200
 _MOST_PICTURES = 4
 
@@ -67,6 +68,10 @@ class PrintedSteps:
         for ref in refs or [TensorRef(row.name) for row in rows[:1]]:
             if details := self.ask(Inspect(ref)):
                 parts += self._picture(Picture(details), width)
+        if step := next((each for each in reversed(self.history) if each.drawn_graph), None):
+            assert step.drawn_graph is not None
+            nodes = graph.lines(step.drawn_graph, step.backward, width - 2, _GRAPH_HEIGHT)
+            parts.append(_frame(graph.title(step.drawn_graph, step.backward), nodes, width))
         if rows:
             widths = variables.column_widths(rows)
             lines = [Text.assemble(" ", variables.variable_line(row, width - 3, widths)) for row in rows]

@@ -9,9 +9,11 @@ from tensorscope.core.kinds import Effect
 from tensorscope.core.steps.script import opened_path
 from tensorscope.core.text import units
 from tensorscope.core.text.names import clip
+from tensorscope.protocol.hints import Hint
 from tensorscope.protocol.tensor import Fix, Stage, Step, StepError, TensorFacts
 from tensorscope.render.code import code_line
 from tensorscope.render.styles import ACCENT, BAD, CAUTION, GOOD, KEY, MUTED, STRONG
+from tensorscope.render.tensor import graph
 from tensorscope.render.text import dotted, plain, printable, spread, wrapped
 
 INDENT = 5
@@ -90,23 +92,35 @@ def details(step: Step, width: int, terse: bool = False) -> list[Text]:
         ]
     )
     paragraphs += [totals] * bool(totals)
+    paragraphs += graph.step_sentences(step)
     paragraphs += _cautions(step)
     return [line for paragraph in paragraphs for line in wrapped(paragraph, width - 1, INDENT)]
 
 
 def _cautions(step: Step) -> list[Text]:
-    return [plain(f"⚠ {told}", CAUTION) for told in (*step.notices, *(warning.message for warning in step.warnings))]
+    cautions = (*step.notices, *(warning.message for warning in step.warnings))
+    return [*(plain(f"⚠ {told}", CAUTION) for told in cautions), *map(_hint, step.hints)]
+
+
+def _hint(hint: Hint) -> Text:
+    where = plain(f" At: {hint.where}" if hint.where else "", MUTED)
+    return Text.assemble(("⚠ hint: ", f"{STRONG} {CAUTION}"), plain(hint.message, CAUTION), where)
 
 
 def _error(error: StepError, longest: int) -> list[Text]:
     told = [plain(clip(f"{error.type}: {error.message}".removesuffix(": "), longest), BAD)]
-    told += [plain(error.where, MUTED), plain(error.explanation), *map(_fix, error.fixes)]
+    told += [plain(error.where, MUTED), plain(error.explanation)]
+    told += map(_fix if error.blocking_dims else _fix_without_cost, error.fixes)
     return [text for text in told if text]
 
 
 def _fix(fix: Fix) -> Text:
     cost = (f"copies {units.size(fix.bytes)}", CAUTION) if fix.bytes else ("is free", GOOD)
     return Text.assemble(("→ ", MUTED), code_line(fix.code), " ", cost, (f", {fix.note}" if fix.note else "", MUTED))
+
+
+def _fix_without_cost(fix: Fix) -> Text:
+    return Text.assemble(("→ ", MUTED), code_line(fix.code), (f"  {fix.note}" if fix.note else "", MUTED))
 
 
 def code_lines(step: Step) -> list[Text]:

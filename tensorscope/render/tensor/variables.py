@@ -7,7 +7,7 @@ from rich.text import Text
 from tensorscope.core.text import units
 from tensorscope.core.text.names import clip
 from tensorscope.protocol.tensor import VariableRow
-from tensorscope.render.styles import MUTED, STRONG
+from tensorscope.render.styles import ACCENT, MUTED, STRONG
 from tensorscope.render.tensor.strip import extent_bar
 from tensorscope.render.text import plain, printable
 
@@ -38,6 +38,8 @@ def variable_line(row: VariableRow, width: int, widths: tuple[int, int]) -> Text
         line.append_text(extent_bar(span, facts.slots, _BAR_WIDTH)).append(" ")
     line.append(_shape(row).ljust(widths[1] * wide) + " ")
     kind = Text(" ".join([facts.dtype, *[facts.device] * (facts.device != "cpu")]), MUTED)
+    if row.role:
+        kind = Text.assemble((row.role.value, ACCENT), " ", kind)
     sharing = plain(f"overlaps {', '.join(row.overlaps)}") if row.overlaps else Text("no overlap", MUTED)
     both = kind + " " + sharing
     return line.append_text(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import islice
 
 from tensorscope.core.kinds import Effect
+from tensorscope.engine.tensor.autograd import overview
 from tensorscope.engine.tensor.inspect import lit_parts, statistics
 from tensorscope.engine.tensor.run.changes import Changes
 from tensorscope.engine.tensor.state import origins
@@ -33,7 +34,7 @@ def page(workspace: Workspace, request: ListVariables) -> VariablePage:
         kept = [n for n, variable in enumerate(group) if not words or matches(variable, len(group) > 1)]
         places += [(group, n, n == kept[0], n == kept[-1]) for n in kept]
     changed = {variable.name for variable in workspace.changes.get(workspace.latest, Changes()).variables}
-    rows = {}
+    rows, names = {}, workspace.tensor_names()
     for row, (group, n, first, last) in enumerate(places[request.start :][: request.count], request.start):
         variable, base = group[n], group[n].base
         near = group[max(0, n - _MOST_NEIGHBOURS_TRIED) : n + _MOST_NEIGHBOURS_TRIED]
@@ -47,6 +48,7 @@ def page(workspace: Workspace, request: ListVariables) -> VariablePage:
             last,
             tuple(islice(overlaps, _MOST_OVERLAPS_NAMED)),
             variable.name in changed,
+            overview.role_of(variable, names),
         )
     return VariablePage(len(places), rows)
 
@@ -71,7 +73,8 @@ def every_variable(workspace: Workspace) -> dict[str, Listing]:
                     overlaps[variable].append(other)
                     overlaps[other].append(variable)
             still_open.append(variable)
-    return {variable.name: _listing(variable.snapshot, others) for variable, others in overlaps.items()}
+    kept = overview.bytes_kept(workspace.tensor_names())
+    return {each.name: _listing(each.snapshot, others, kept.get(each.name, 0)) for each, others in overlaps.items()}
 
 
 def _addresses(variable: Variable) -> range:
@@ -88,13 +91,19 @@ def in_full(workspace: Workspace, number: int, step: Step) -> Step:
     if step.effect is Effect.COPY and result.layout and result.layout.numel <= origins.MOST_FOLLOWED:
         followed = origins.follow_back(result, result.all_slots())
     origin = tuple(followed[1].tolist()) if followed and (followed[1] >= 0).all() else None
-    return replace(step, listing=_listing(result, others), origin=origin)
+    kept = 0 if step.graph is None else step.graph.keeps_bytes if step.graph.is_whole else None
+    return replace(step, listing=_listing(result, others, kept), origin=origin)
 
 
-def _listing(snapshot: TensorSnapshot, overlapping: Sequence[Variable]) -> Listing:
+def _listing(snapshot: TensorSnapshot, overlapping: Sequence[Variable], keeps_bytes: int | None) -> Listing:
     names = [tuple(sorted(v.name for v in overlapping if v.nested == nested)) for nested in (False, True)]
     return Listing(
-        snapshot.facts, names[0], names[1], _values(snapshot), statistics.in_one_go(snapshot, _MOST_SUMMARIZED)
+        snapshot.facts,
+        names[0],
+        names[1],
+        _values(snapshot),
+        statistics.in_one_go(snapshot, _MOST_SUMMARIZED),
+        keeps_bytes,
     )
 
 

@@ -58,6 +58,8 @@ class Operation:
 
 
 class StepRecorder(Subscriber):
+    call_names = frozenset(_NOTABLE_CALLS)
+
     def __init__(self, storages: StepStorages, step: int, known: Sequence[TensorSnapshot]) -> None:
         """`known` are the variables that the statement mentions, with their axis names and stride causes."""
         self.step = step
@@ -98,8 +100,6 @@ class StepRecorder(Subscriber):
 
     def calling(self, call: Call) -> None:
         """Notes what the dispatcher does not show: backward as a whole, and values that leave torch."""
-        if call.name not in _NOTABLE_CALLS:
-            return
         if call.name == "backward":
             self.ran_backward = True
         elif (

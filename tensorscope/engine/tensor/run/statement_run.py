@@ -80,6 +80,7 @@ class StatementRun:
         """The tensor whose view failed, in the user's own words."""
         self.effects = CapturedEffects()
         self.seconds = 0.0
+        self.explain_further: Callable[[StepError, BaseException, Call | None], StepError] | None = None
         self._names = names
         self._variables = variables
         self._result_identity = 0
@@ -129,6 +130,8 @@ class StatementRun:
         found = diagnose(error, call, describe)
         if call and operand and found.blocking_dims:
             found = self._with_fixes(found, error, call, operand)
+        if self.explain_further and not found.explanation:
+            found = self.explain_further(found, error, call)
         if is_out_of_memory(error):
             found = replace(found, explanation="That is more memory than is free. With device='meta' it needs none.")
         return replace(found, where=where_it_failed(error, self.statement, self._names.get("__file__")))

@@ -69,6 +69,9 @@ class Variables:
         found = unfold(variable.root, self._names.get(variable.root)) if variable else ()
         return next((each.value for each in found if each.name == name), None)
 
+    def values_under(self, root: str) -> dict[str, Array]:
+        return {found.name: found.value for found in unfold(root, self._names.get(root))}
+
     def values(self) -> dict[str, Array]:
         roots = (root for root in self._by_root if root != LAST_RESULT)
         return {found.name: found.value for root in roots for found in unfold(root, self._names.get(root))}

@@ -1,0 +1,125 @@
+"""Hints at values that their dtype could not hold."""
+
+import torch
+
+from tensorscope.core.kinds import Phase
+from tensorscope.engine.arrays import dtype_name, tensors_in
+from tensorscope.engine.observe import torch_private
+from tensorscope.engine.observe.events import OpEvent, OpInfo
+from tensorscope.engine.tensor.hints.rule import Rule, bare_name, first_index, in_float64, is_users_own, number
+
+_NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32)
+_HALVES = (torch.float16, torch.bfloat16)
+_NARROW_FLOATS = (*_HALVES, torch.float32, torch.float8_e4m3fn, torch.float8_e5m2)
+_SOURCES = (*_NARROW_INTEGERS, torch.int64, *_HALVES, torch.float32, torch.float64)
+_LARGEST_EPSILON = 1e-5
+
+
+class Wraparound(Rule):
+    """Shifts and casts are left alone, since packing bits relies on them."""
+
+    operations = frozenset(
+        {"add", "sub", "rsub", "mul", "pow", "neg", "abs", "mm", "bmm", "mv", "dot", "sum", "cumsum"}
+    )
+    reads_values = True
+
+    def applies(self, event: OpEvent) -> bool:
+        return any(each.dtype in _NARROW_INTEGERS for each in event.inputs)
+
+    def check(self, event: OpEvent) -> str | None:
+        result = event.result
+        if not isinstance(result, torch.Tensor) or result.dtype not in _NARROW_INTEGERS or not is_users_own(event):
+            return None
+        exact, limits = in_float64(event), torch.iinfo(result.dtype)
+        wrapped = (exact < limits.min) | (exact > limits.max)
+        if not wrapped.any():
+            return None
+        at, wider = first_index(wrapped), "long" if result.dtype == torch.int32 else "int"
+        return (
+            f"{bare_name(event.info)} wrapped around in {int(wrapped.sum()):,} of {result.numel():,} elements, so that "
+            f"{exact[at].item():,.0f} became {result[at].item():,}: {dtype_name(result)} holds {limits.min:,} to "
+            f"{limits.max:,}, so call .{wider}() or .float() first."
+        )
+
+
+def _all_whole_up_to(dtype: torch.dtype) -> int:
+    return round(2 / torch.finfo(dtype).eps)
+
+
+class LossyCast(Rule):
+    operations = frozenset({"to_copy", "copy", "arange"})
+    reads_values = True
+
+    def applies(self, event: OpEvent) -> bool:
+        dtypes = [event.kwargs.get("dtype"), *(each.dtype for each in event.inputs)]
+        return len(set(dtypes) - {None}) > 1 or event.info.name == "arange"
+
+    def check(self, event: OpEvent) -> str | None:
+        result = event.result
+        if not isinstance(result, torch.Tensor) or result.dtype not in _NARROW_FLOATS or result.numel() < 2:
+            return None
+        source = in_float64(event) if event.info.name == "arange" else event.args[event.info.name != "_to_copy"]
+        if not isinstance(source, torch.Tensor) or source.dtype not in _SOURCES or source.shape != result.shape:
+            return None
+        largest, limit = max(abs(each.item()) for each in torch.aminmax(source)), _all_whole_up_to(result.dtype)
+        # Large floats are all whole, whatever they stand for.
+        if not largest > limit or (source.is_floating_point() and largest > _all_whole_up_to(source.dtype) / 4):
+            return None
+        if (source.is_floating_point() and source.frac().any()) or not (stored := result.double()).isfinite().all():
+            return None
+        before, after = len(torch.unique(source)), len(torch.unique(stored))
+        if after >= before or not is_users_own(event):
+            return None
+        wide = "float64" if result.dtype == torch.float32 else "float32"
+        way_out = (
+            "compute with them outside autocast"
+            if torch_private.autocasting("cpu")
+            else f"keep them in {wide} or as integers"
+        )
+        return (
+            f"{before:,} different whole numbers became {after:,} in {dtype_name(result)}, "
+            f"which has every one only up to {limit:,}: {way_out}."
+        )
+
+
+class LostUpdate(Rule):
+    """Training in float32 erases tiny updates all the time and is none the worse, so there only plain numbers count."""
+
+    operations = frozenset({"add", "sub", "addcdiv", "addcmul", "mul", "lerp"})
+    reads_values = True
+
+    @classmethod
+    def watches(cls, info: OpInfo) -> bool:
+        return super().watches(info) and info.writes == ("self",)
+
+    def applies(self, event: OpEvent) -> bool:
+        name, amount, targets = bare_name(event.info), event.args[1], event.written
+        is_number = isinstance(amount, int | float) and name in ("add", "sub")
+        if is_number and name == "add" and 0 < amount <= _LARGEST_EPSILON:
+            return False  # It is there to keep a divisor from zero, and is meant to vanish elsewhere.
+        if not targets or not all(
+            each.dtype in _HALVES or (is_number and each.is_floating_point()) for each in targets
+        ):
+            return False
+        if event.phase is Phase.UPDATE and not event.site.direct:
+            return name.startswith("add") and all(each.requires_grad for each in targets)
+        return event.site.direct and is_users_own(event)
+
+    def check(self, event: OpEvent) -> str | None:
+        for old, new, exact in zip(
+            tensors_in(event.args[0]), event.written, tensors_in(in_float64(event)), strict=True
+        ):
+            # A mask's huge value is meant to swallow whatever is added to it.
+            meant = (exact != old.double()) & (old.abs() < torch.finfo(old.dtype).max / 2)
+            erased = meant & (new == old)
+            if 2 * erased.sum() > meant.sum():
+                at, name = first_index(erased), self.context.names.of_tensor(new)
+                was, wide = old[at].item(), "float32" if old.dtype in _HALVES else "float64"
+                change = exact[at].item() - was
+                return (
+                    f"Rounding erased the update in {int(erased.sum()):,} of {old.numel():,} elements"
+                    f"{name and ' of '}{name}, since {number(was)} {'+' if change > 0 else '-'} {number(abs(change))} "
+                    f"is {number(was)} again in {dtype_name(old)}: "
+                    + ("use a larger update." if old.dtype == torch.float64 else f"keep what you update in {wide}.")
+                )
+        return None
