@@ -1,6 +1,7 @@
 """A lesson's questions about the workspace."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 from tensorscope.protocol.base import Request
 
@@ -38,3 +39,7 @@ class Prepare(Request[None]):
 
     folder: str
     lesson_file: str
+
+    @property
+    def working_folder(self) -> Path:
+        return Path(self.folder, "work")

@@ -32,6 +32,8 @@ class Shared:
     """None without a terminal, so that screenshots and checks neither keep steps nor offer any."""
     current_tensor: str | None = None
     """The name of the tensor that the Tensor pane shows; `_` for a result without one."""
+    runs_scripts: bool = True
+    """False while lessons are checked, since a check starts no runs."""
     on_close: ExitStack = field(default_factory=ExitStack)
     """Runs however the app ends, after a hang-up too."""
 

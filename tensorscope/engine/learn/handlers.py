@@ -1,7 +1,6 @@
 import os
 import random
 import shutil
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -14,7 +13,7 @@ from tensorscope.protocol.learn import Evaluate, Prepare
 
 def _prepare(request: Prepare, context: Context) -> None:
     # What an earlier pass wrote must not change this one.
-    work = Path(request.folder, "work")
+    work = request.working_folder
     shutil.rmtree(work, ignore_errors=True)
     work.mkdir(parents=True, exist_ok=True)
     os.chdir(work)

@@ -24,7 +24,9 @@ from tensorscope.protocol.memory import SourceLine
 _TORCH, _EINOPS, _OURS = (package.__path__[0] + os.sep for package in (torch, einops, tensorscope))
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _FORWARDING = (f"{_OURS}engine/observe/", f"{_TORCH}_ops.py", f"{_TORCH}overrides.py")
-_TRAINS_MODELS = tuple(f"{_OURS}engine/train/{name}.py" for name in ("models", "task", "update", "user_model"))
+_TRAINS_MODELS = tuple(
+    f"{_OURS}engine/train/{name}.py" for name in ("models", "task", "trainer", "update", "user_model")
+)
 _NODES_REMEMBERED = 1 << 17
 _MOST_CACHED = 1 << 16
 

@@ -21,7 +21,7 @@ _NODES_REMEMBERED = 1 << 16
 _SCALER_CHECK = "_amp_foreach_non_finite_check_and_unscale_"
 _SCALED = "A loss scaler is in use, which expects this now and then: it skips the step and lowers its scale."
 _BROUGHT_IN = "No operation that was watched made it: it came in with the data or with the weights."
-_NEAR_ZERO = ("div", "addcdiv", "reciprocal", "rsqrt", "log", "log2", "log10", "pow")
+_NEAR_ZERO = ("div", "addcdiv", "reciprocal", "rsqrt", "log", "log2", "log10")
 
 
 class FirstNonFinite(Subscriber):
@@ -62,7 +62,7 @@ class FirstNonFinite(Subscriber):
         if (nodes := torch_private.nodes_made()) != self._nodes_seen:
             self._node_modules[(nodes - 1) % _NODES_REMEMBERED], self._nodes_seen = self._running_module(), nodes
         if made := non_finite.made_non_finite(event, self._inputs):
-            self._made = self._record(event, made, _cause(event.info.name, made))
+            self._made = self._record(event, made, _cause(event, made))
         elif self._harmless_or_given is None and (event.info.is_heavy or event.info.name == "embedding"):
             # Looking at what the layers give is enough to notice a NaN that was there from the start.
             for result in map(Extremes.of, non_finite.results(event)):
@@ -97,12 +97,15 @@ class FirstNonFinite(Subscriber):
         return f"{'.'.join(path)} ({type(modules[0]).__name__})" if path else type(modules[0]).__name__
 
 
-def _cause(op: str, made: MadeNonFinite) -> str:
-    bare = op.removeprefix("_foreach_").strip("_")
+def _cause(event: OpEvent, made: MadeNonFinite) -> str:
+    op, exponent = event.info.name, event.argument("exponent")
+    divides = op.removeprefix("_foreach_").strip("_") in _NEAR_ZERO or (
+        isinstance(exponent, int | float) and exponent < 0
+    )
     has_zero = any(each.least <= 0 <= each.most for each in made.inputs)
     if made.kind is NonFiniteKind.INF:
         largest = f"{_name(made.result.dtype)}'s largest value, {figures(torch.finfo(made.result.dtype).max)}"
-        if bare in _NEAR_ZERO and has_zero:
+        if divides and has_zero:
             return f"An input is zero, or the result is beyond {largest}."
         return f"The result is beyond {largest}."
     if any(each.has_inf for each in made.inputs):

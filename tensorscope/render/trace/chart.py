@@ -1,22 +1,24 @@
 """Live memory through one step, stacked by what it holds."""
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import accumulate, groupby, pairwise
 
 from rich.text import Text
 
+from tensorscope.core.budget.costs import Held
 from tensorscope.core.kinds import MemoryKind, Phase
 from tensorscope.core.text.units import si, size
 from tensorscope.protocol.memory import BytesByKind, Moment
-from tensorscope.render.budget.parts import fill
+from tensorscope.render.budget.parts import fill, held_bar
 from tensorscope.render.sheet import GUTTER, beside
 from tensorscope.render.styles import MUTED, SERIES, STRONG
 
 _KINDS = tuple(MemoryKind)
 _MARGIN = 8
 _LEGEND = 22
-_NARROWEST_PHASE, _MOST_PHASES = 10, 6
+_NARROWEST_PHASE, _USUAL_PHASES, _MOST_PHASES = 10, 3, 6
 _NARROWEST_BESIDE_LEGEND = 32
 _EIGHTHS = " ▁▂▃▄▅▆▇"
 
@@ -42,6 +44,13 @@ def chart_lines(timeline: Sequence[Moment], width: int, height: int, when: str =
     return beside(_plot(timeline, left, height, when), [Text("at the peak", MUTED), *legend], left)[:height]
 
 
+def peak_bar_lines(timeline: Sequence[Moment], width: int) -> list[Text]:
+    """For where a chart has no room: the kinds at the peak, side by side."""
+    held = max((moment.held for moment in timeline), key=lambda held: held.total)
+    labels = Text("  ").join(kind_label(kind) for kind in _KINDS if held[kind])
+    return [held_bar(Held(*held.parts), max(1, held.total), width), labels]
+
+
 def _plot(timeline: Sequence[Moment], width: int, height: int, when: str) -> list[Text]:
     rows, cells = height - 2, width - _MARGIN - 1
     if rows < 2 or cells < _MOST_PHASES * 2:
@@ -52,7 +61,8 @@ def _plot(timeline: Sequence[Moment], width: int, height: int, when: str) -> lis
     tick, rows_per_tick = _round_ticks(max(1, columns[at].total), rows)
     tops = [list(accumulate(held.parts)) for held in columns]
     lines = [Text(" " * (_MARGIN + 1) + _pointer(at, f"peak {size(columns[at].total)}", when, cells), STRONG)]
-    for row in range(min(rows, math.ceil(columns[at].total * rows_per_tick / tick)), 0, -1):
+    eighths_used = round(8 * columns[at].total * rows_per_tick / tick)
+    for row in range(min(rows, math.ceil(eighths_used / 8)), 0, -1):
         low, high = (tick * edge / rows_per_tick for edge in (row - 1, row))
         axis = "│".rjust(_MARGIN + 1) if row % rows_per_tick else f"{si(high, 'B')} ┤".rjust(_MARGIN + 1)
         text = Text.assemble((axis, MUTED))
@@ -79,21 +89,20 @@ def _round_ticks(peak: int, rows: int) -> tuple[float, int]:
     for span in range(1 if rows < 6 else 2, max(2, rows // 2) + 1):
         least = max(1, peak * span / rows)
         decade = 10 ** math.floor(math.log10(least))
-        choices.append((next(n * decade for n in (1, 2, 2.5, 3, 4, 5, 10) if n * decade >= least), span))
+        choices.append((next(n * decade for n in (1, 2, 2.5, 5, 10) if n * decade >= least), span))
     return min(choices, key=lambda choice: (choice[0] / choice[1], -choice[1]))
 
 
 def _cell(tops: Sequence[int], low: float, high: float) -> tuple[int, int]:
-    """The kind that takes the most of a cell, and how many eighths of the cell are filled."""
-    shares = [min(top, high) - max(bottom, low) for bottom, top in pairwise([0, *tops])]
+    """The kind in the middle of what fills a cell, and how many eighths of the cell are filled."""
     eighths = max(0, min(8, round(8 * (tops[-1] - low) / (high - low))))
-    return shares.index(max(shares)) if eighths else 0, eighths
+    return bisect_left(tops, (low + min(high, tops[-1])) / 2) if eighths else 0, eighths
 
 
 def _spans(timeline: Sequence[Moment], width: int) -> list[tuple[str, list[BytesByKind]]]:
     """Each phase with its columns. Every phase gets room for its name."""
     phases = [(name, list(moments)) for name, moments in groupby(timeline, key=_phase_name)]
-    if len(phases) == 1 or len(phases) > _MOST_PHASES:
+    if len(phases) == 1 or len(phases) > max(_USUAL_PHASES, min(_MOST_PHASES, width // _NARROWEST_PHASE)):
         name = "each allocation in turn" if len(phases) == 1 else "forward and backward, in turn"
         ending = phases[-1:] if len(phases) > 1 and timeline[-1].phase is Phase.UPDATE else []
         phases = [(name, list(timeline[: len(timeline) - sum(len(moments) for _, moments in ending)])), *ending]

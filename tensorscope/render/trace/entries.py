@@ -48,6 +48,8 @@ class Section:
     table: Sequence[Text] = ()
     """Finished lines, with their heading first."""
     timeline: Sequence[Moment] = field(default=(), repr=False)
+    if_empty: str = ""
+    """What the pane says in place of a list without entries."""
 
 
 def short_path(file: str) -> str:

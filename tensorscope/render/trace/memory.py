@@ -16,6 +16,10 @@ from tensorscope.render.trace.chart import kind_label
 from tensorscope.render.trace.entries import Entry, Section, place, shape_in_words
 
 OTHER_MEANS = "“Other” is inputs, buffers and short-lived results."
+_GROWTH_MEANS = (
+    "A line is listed here when it has more tensors alive after each step than after the one before, as when a loop "
+    "appends its outputs to a list, or adds up its losses with their graphs."
+)
 _TIGHT = 0.9
 _PARTS_NAMED, _LEAST_SHARE = 3, 0.02
 
@@ -119,14 +123,15 @@ def growth_section(memory: Memory, steps: int) -> Section:
         lead = Text(f"none in {plural(steps, 'step')}", GOOD)
     else:
         lead = Text(f"none seen; it takes {FAKE_STEPS} steps to tell a leak from a warm-up" if steps else "none")
-    return Section("growth", "Growth", lead, remarks, entries=[_growth_entry(row, memory) for row in memory.growth])
+    entries = [_growth_entry(row, memory) for row in memory.growth]
+    return Section("growth", "Growth", lead, remarks, entries=entries, if_empty=_GROWTH_MEANS)
 
 
 def _growth_entry(row: Growth, memory: Memory) -> Entry:
     if row.holder is None:
         held = Text("no variable was found to hold it", MUTED)
     else:
-        held = Text.assemble("held by ", plain(row.holder, STRONG), ", through its graph" * row.through_graph)
+        held = Text.assemble("held by ", plain(row.holder, STRONG))
     where = f" on {'the host' if row.device == 'cpu' else row.device}" * (row.device != memory.device)
     largest = shape_in_words(1, row.dtype, row.shape)
     so_far = f"{size(row.bytes)} in {plural(row.count, 'tensor')}{where}, such as {largest}"
@@ -135,4 +140,10 @@ def _growth_entry(row: Growth, memory: Memory) -> Entry:
     else:
         amount, told = row.bytes_per_step, f"That much more with each step: so far {so_far}."
     advice = ["Keep .item() or .detach() of it, or compute it under torch.no_grad()."] * row.through_graph
-    return Entry(Text(f"+{size(amount)}", STRONG), row, held, [held, plain(told)], advice=advice)
+    return Entry(
+        Text(f"+{size(amount)}", STRONG),
+        row,
+        held,
+        [held + ", through its graph" * row.through_graph, plain(told)],
+        advice=advice,
+    )

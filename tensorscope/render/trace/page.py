@@ -8,31 +8,38 @@ from tensorscope.protocol.memory import SourceLine
 from tensorscope.render.code import code_line
 from tensorscope.render.styles import GOOD, KEY, MUTED, STRONG
 from tensorscope.render.text import plain, wrapped
-from tensorscope.render.trace.chart import chart_lines
+from tensorscope.render.trace.chart import chart_lines, peak_bar_lines
 from tensorscope.render.trace.entries import Entry, Section, caller_line
 
 _LOWEST_CHART, _HIGHEST_CHART = 6, 26
 _FEWEST_ROWS = 3
+_SPARE_FOR_ASIDE = 5
 _LEAST_SOURCE = 3
+_WIDEST_PROSE = 100
 
 
-def summary_lines(section: Section, headline: Text, width: int, height: int) -> list[Text]:
+def summary_lines(section: Section, headline: Sequence[Text], width: int, height: int) -> list[Text]:
     """What stands over the list, leaving it room for a few rows. The least important parts go first."""
     heading = [Text(section.heading, MUTED)] if section.heading and section.entries else []
     room = height - len(heading) - min(len(section.entries), _FEWEST_ROWS)
-    lines = [*wrapped(headline, width)[:2], *wrapped(section.lead, width)[:2]]
+    lines = [*headline[:2], *wrapped(section.lead, width)[:2]]
     room -= len(lines)
     has_chart = bool(section.timeline) and room >= _LOWEST_CHART
     room -= _LOWEST_CHART * has_chart
+    if section.timeline and not has_chart and room >= len(bar := peak_bar_lines(section.timeline, width)):
+        lines, room = lines + bar, room - len(bar)
+    is_crowded = section.timeline or section.table or len(section.entries) > _FEWEST_ROWS
     for remark in section.remarks:
-        if len(more := wrapped(remark, width)) <= room - _FEWEST_ROWS * (remark.style == MUTED):
+        if len(more := wrapped(remark, width)) <= room - _SPARE_FOR_ASIDE * bool(is_crowded and remark.style == MUTED):
             lines, room = lines + more, room - len(more)
-    # The list takes up to half of what is left.
-    room -= min(max(0, len(section.entries) - _FEWEST_ROWS), room // 2)
+    # The list takes up to two fifths of what is left.
+    room -= min(max(0, len(section.entries) - _FEWEST_ROWS), room * 2 // 5)
     if has_chart:
         lines += chart_lines(section.timeline, width, min(_HIGHEST_CHART, _LOWEST_CHART + room))
     elif room > 1:
         lines += section.table[:room]
+    if section.if_empty and not section.entries:
+        lines += [Text(), *wrapped(Text(section.if_empty, MUTED), min(width, _WIDEST_PROSE))]
     return [*lines, *heading][: max(0, height - bool(section.entries))]
 
 

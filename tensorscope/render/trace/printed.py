@@ -25,7 +25,7 @@ _INDENT = AMOUNT_WIDTH + 2
 
 def printed_report(findings: Findings, width: int, title: str = "", most: int = ROWS_SHOWN, hint: str = "") -> Text:
     """`most` is how many rows a list of lines gets, and `hint` says how to see the others."""
-    lines = wrapped(top, width) if (top := headline(findings, plain(title, STRONG))) else []
+    lines = headline(findings, plain(title, STRONG), width)
     for section in sections_of(findings):
         lines += [Text()] * bool(lines) + _section(section, findings, width, most, hint)
     return Text("\n").join(lines)

@@ -18,19 +18,20 @@ from tensorscope.protocol.trace import (
     ValueRange,
 )
 from tensorscope.render.styles import BAD, CAUTION, GOOD, MUTED, STRONG
-from tensorscope.render.text import dotted, plain
+from tensorscope.render.text import dotted, plain, wrapped
 from tensorscope.render.trace.compute import compute_section
 from tensorscope.render.trace.entries import Entry, Section, shape_in_words
 from tensorscope.render.trace.memory import growth_section, memory_section, verdict
 
 SECTION_NAMES = ("memory", "growth", "compute", "copies", "nan", "fake", "notes")
 FAKE_MEANS = "Fake tensors have shapes and no data, so nothing large was computed or stored."
+_COPIES_MEAN = "A line is listed here when it moves or casts elements into new memory, as reshape, cat and .to() can."
 _LEAST_SHARE = 0.05
 _NAMES = {NonFiniteKind.NAN: "NaN", NonFiniteKind.INF: "infinity"}
 
 
-def headline(findings: Findings, title: str | Text) -> Text:
-    """The title, how far the run got, and the most urgent answer."""
+def headline(findings: Findings, title: str | Text, width: int) -> list[Text]:
+    """The title, how far the run got, and the most urgent answers."""
     steps = plural(findings.compute.steps, "step") if findings.compute and findings.compute.steps else ""
     ran = f"{steps} on fake tensors".strip() if findings.fake else steps
     answers = [verdict(findings.memory)] if findings.memory else []
@@ -40,7 +41,9 @@ def headline(findings: Findings, title: str | Text) -> Text:
         answers.append(Text(f"✗ {_NAMES[findings.non_finite.kind]}", f"{STRONG} {BAD}"))
     if findings.memory and findings.memory.growth:
         answers.append(Text("⚠ memory grows", f"{STRONG} {CAUTION}"))
-    return dotted([title, ran, *answers])
+    whole = dotted([title, ran, *answers])
+    parts = [whole] if whole.cell_len <= width else [dotted([title, ran]), dotted(answers)]
+    return [line for part in parts if part for line in wrapped(part, width)]
 
 
 def sections_of(findings: Findings) -> list[Section]:
@@ -79,7 +82,7 @@ def limits_passed(findings: Findings, max_copied: int | None, max_memory: int | 
 def _copies_section(findings: Findings) -> Section:
     rows = findings.copies
     if not rows:
-        return Section("copies", "Copies", Text("none"))
+        return Section("copies", "Copies", Text("none"), if_empty=_COPIES_MEAN)
     copies = plural(sum(row.count for row in rows), "copy", "copies")
     lines = plural(len({(row.file, row.line) for row in rows}), "line")
     backward, each_step = sum(row.bytes for row in rows if row.backward), sum(row.bytes_per_step or 0 for row in rows)

@@ -31,6 +31,7 @@ class _NoJobs:
 
 async def rehearse(lessons: Sequence[Lesson], engine: Engine) -> list[LessonOutcome]:
     app = TensorscopeApp(Startup(), engine, _NoJobs())
+    app.shared.runs_scripts = False
     async with app.run_test(size=(80, 24)) as pilot:
         await pilot.pause()
         await app.open_pane("learn", {})

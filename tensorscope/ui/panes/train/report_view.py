@@ -14,7 +14,7 @@ from tensorscope.protocol.trace import TraceReport
 from tensorscope.render.sheet import paragraph
 from tensorscope.render.styles import BAD, KEY, MUTED
 from tensorscope.render.text import dotted, plain
-from tensorscope.render.trace.entries import Entry, Section, column_widths, entry_row, place
+from tensorscope.render.trace.entries import Entry, Section, column_widths, entry_row, place, short_path
 from tensorscope.render.trace.page import detail_lines, summary_lines
 from tensorscope.render.trace.report import headline, sections_of
 from tensorscope.ui.widgets.canvas import Canvas
@@ -46,8 +46,8 @@ class ReportLines(Rows, Tabbed):
         self.report: TraceReport | None = None
         self.output: Sequence[str] = ()
         self.failure = self.status = ""
-        self.folder = Path()
-        """Where to look for the source of a report that was made elsewhere."""
+        self.file: Path | None = None
+        """The report's file, if it has one. The source of a report that was made elsewhere is looked for beside it."""
         self._sections: dict[str, Section] = {}
         self._shows_caller = False
         self._widths = (0, 0, 0)
@@ -74,9 +74,10 @@ class ReportLines(Rows, Tabbed):
         self.redraw()
         entry = self._selected
         self.source.display = entry is not None
-        self.source.set_class(self.view == "memory", "brief")
+        self.source.set_class(self.view in ("memory", "compute"), "brief")
         if entry:
-            self.source.caption(place(self._shown(entry)))
+            shown = self._shown(entry)
+            self.source.caption(place(shown, name_only=Path(short_path(shown.file)).is_absolute()))
             self.source.redraw()
         self.refresh_bindings()
 
@@ -112,7 +113,8 @@ class ReportLines(Rows, Tabbed):
         rank = f"rank {self.report.rank}" * (self.report.rank is not None)
         failed = Text(f"✗ exit code {self.report.exit_code}", BAD) if self.report.exit_code else ""
         title = dotted([plain(Path(self.report.script).name or "trace", KEY), rank, failed])
-        return summary_lines(self._sections[self.view], headline(self.report.findings, title), width, self.size.height)
+        top = headline(self.report.findings, title, width)
+        return summary_lines(self._sections[self.view], top, width, self.size.height)
 
     def _output_lines(self, width: int) -> list[Text]:
         lines = list(paragraph(0, self.failure, width, BAD, Text("✗ ", BAD)).lines) if self.failure else []
@@ -135,7 +137,8 @@ class ReportLines(Rows, Tabbed):
         """Empty for a file that cannot be read, which the panel then says."""
         if file not in self._files:
             try:
-                places = (Path(file), self.folder / file, self.folder / Path(file).name)
+                folder = self.file.parent if self.file else Path()
+                places = (Path(file), folder / file, folder / Path(file).name)
                 found = next((path for path in places if path.is_file()), None)
                 self._files[file] = read_source(found).split("\n") if found else []
             except (InputError, OSError):

@@ -26,7 +26,7 @@ class ScriptProcess:
         self.is_stopping = False
         self._process: asyncio.subprocess.Process | None = None
 
-    async def run(self, arguments: Sequence[str], folder: str | None, printed: Callable[[], None]) -> TraceReport:
+    async def run(self, arguments: Sequence[str], folder: Path | None, printed: Callable[[], None]) -> TraceReport:
         """Raises UserCodeError if the process ends without a report."""
         with tempfile.TemporaryDirectory(prefix="tensorscope-trace-") as place:
             report, log = Path(place, "report.json"), Path(place, "output.txt")

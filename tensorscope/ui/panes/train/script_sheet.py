@@ -12,15 +12,17 @@ from textual.containers import Container
 
 from tensorscope.core.budget.options import SWITCH, FieldError, Option
 from tensorscope.core.errors import InputError, TensorscopeError
-from tensorscope.core.text.files import as_path
+from tensorscope.core.text.files import as_path, write_text
 from tensorscope.core.text.names import pick_word
 from tensorscope.core.train.trace_options import TRACE_OPTIONS, read_trace_options
-from tensorscope.protocol.trace_file import load_report
+from tensorscope.protocol.learn import Prepare
+from tensorscope.protocol.trace_file import load_report, report_json
 from tensorscope.render.trace.compute import bench_settings
 from tensorscope.render.trace.report import SECTION_NAMES
 from tensorscope.ui.pane import OpenPane, Shared
 from tensorscope.ui.panes.train.report_view import OUTPUT, ReportLines
 from tensorscope.ui.panes.train.script_process import ScriptProcess
+from tensorscope.ui.widgets.dialogs import ask_file_to_save
 from tensorscope.ui.widgets.form import Field
 from tensorscope.ui.widgets.options import OptionForm
 from tensorscope.ui.widgets.worksheet import WorksheetPane
@@ -35,8 +37,9 @@ class ScriptSheet(WorksheetPane):
     PLACE = "Train, for a script"
     DEFAULT_CSS = """
     ScriptSheet > Container { height: 1fr; }
+    ScriptSheet ReportLines { padding-right: 1; }
     ScriptSheet #source { padding: 0 1; }
-    ScriptSheet #source.brief { height: 1fr; max-height: 33%; }
+    ScriptSheet #source.brief { height: 1fr; max-height: 25%; }
     ScriptSheet #source.enlarged { height: 5fr; max-height: 100%; }
     ScriptSheet.wide > Container { layout: horizontal; }
     ScriptSheet.wide ReportLines { width: 3fr; }
@@ -46,6 +49,7 @@ class ScriptSheet(WorksheetPane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "submit", "run", tooltip="run the script"),
         Binding("b", "bench", "to Bench", tooltip="send the matmul shapes that dominate to Bench"),
+        Binding("ctrl+s", "save", "save", tooltip="save the report as JSON"),
     ]
 
     def __init__(self, shared: Shared) -> None:
@@ -81,8 +85,9 @@ class ScriptSheet(WorksheetPane):
         super().action_fields()
 
     def _fold_form(self) -> None:
-        """In a low window the report needs its rows."""
-        self.form.display = self.lines.report is None or self.size.height >= _TALL or self.form.has_focus_within
+        """In a low window the report needs its rows, and the fields say nothing of a report from a file."""
+        is_wanted = self.size.height >= _TALL and self.lines.file is None
+        self.form.display = self.lines.report is None or is_wanted or self.form.has_focus_within
 
     def fill(self, settings: Mapping[str, str], run: bool) -> None:
         """Fields that are left out take their defaults. Raises InputError."""
@@ -91,29 +96,29 @@ class ScriptSheet(WorksheetPane):
         if typed := settings.get("report", "").strip():
             path = as_path(typed)
             report = load_report(path)
-            self._clear(path.parent)
+            self._clear(path)
             self.lines.take(report, self._wanted_view)
         else:
             self.form.fill({option.key: settings.get(option.key, option.default) for option in SCRIPT_OPTIONS})
             self._clear()
             if error := self._complaint():
                 raise error
-            if run:
+            if run and self.shared.runs_scripts:
                 self._start()
         self.action_answers()
         self._fold_form()
 
     def set_aside(self) -> object:
         lines = self.lines
-        kept = self.form.texts, lines.report, lines.view, lines.output, lines.folder
+        kept = self.form.texts, lines.report, lines.view, lines.output, lines.file
         self._clear()
         return kept
 
     def restore(self, kept: object) -> None:
         assert isinstance(kept, tuple)
-        texts, report, view, output, folder = kept
+        texts, report, view, output, file = kept
         self.form.fill(texts)
-        self._clear(folder)
+        self._clear(file)
         self.lines.output = output
         self.lines.take(report, view)
         self._fold_form()
@@ -123,6 +128,8 @@ class ScriptSheet(WorksheetPane):
             self._complaint()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "save":
+            return self.lines.report is not None
         if action == "bench":
             return bool(self.lines.report and bench_settings(self.lines.report.findings.compute))
         return self._process is not None if action == "cancel" else super().check_action(action, parameters)
@@ -143,6 +150,15 @@ class ScriptSheet(WorksheetPane):
     def action_bench(self) -> None:
         if self.lines.report and (settings := bench_settings(self.lines.report.findings.compute)):
             self.post_message(OpenPane("bench", settings))
+
+    def action_save(self) -> None:
+        async def save() -> None:
+            report, hint = self.lines.report, "It can be opened on any machine."
+            if report and (path := await ask_file_to_save(self.app, "Save the report", hint, "trace.json")):
+                write_text(path, report_json(report) + "\n")
+                self.notify(f"Saved {path}")
+
+        self.attempt(save)
 
     def _arguments(self) -> list[str]:
         """For `tensorscope trace`. Raises FieldError."""
@@ -181,7 +197,8 @@ class ScriptSheet(WorksheetPane):
 
     async def _trace(self, process: ScriptProcess, arguments: list[str]) -> None:
         # A lesson's scripts are in its own folder.
-        folder = getattr(self.shared.session.preparation, "folder", None)
+        lesson = self.shared.session.preparation
+        folder = lesson.working_folder if isinstance(lesson, Prepare) else None
         report, failure = None, ""
         try:
             report = await process.run(arguments, folder, self.lines.redraw)
@@ -197,9 +214,9 @@ class ScriptSheet(WorksheetPane):
         self.lines.status = status
         self.lines.update()
 
-    def _clear(self, folder: Path = Path()) -> None:
+    def _clear(self, file: Path | None = None) -> None:
         self._abandon()
-        self.lines.output, self.lines.failure, self.lines.status, self.lines.folder = (), "", "", folder
+        self.lines.output, self.lines.failure, self.lines.status, self.lines.file = (), "", "", file
         self.lines.take(None)
         self._fold_form()
 

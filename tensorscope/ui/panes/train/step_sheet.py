@@ -45,7 +45,9 @@ class StepSheet(WorksheetPane):
         """Stands for the request that the engine has taken up. It may be busy with Bench's instead."""
 
     def enter(self) -> None:
-        super().enter()
+        # At once, since a focus that is put off could land here after the script's sheet has come to the front.
+        if not self.has_focus_within:
+            self.action_answers()
         # Later, since settings may be about to arrive.
         self.attempt(self._open)
 
