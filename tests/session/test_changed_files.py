@@ -1,13 +1,21 @@
 """Another program changes a file while it is open."""
 
+import asyncio
+import os
+import socket
 import subprocess
+from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 from tensorscope.engine.files import mapping
+from tensorscope.engine.server import Server
+from tensorscope.launch.client import EngineClient
+from tensorscope.protocol.tensor import Read, TensorRef
 from tests.harness import synchronous
 
 COUNT = 50_000
@@ -35,6 +43,22 @@ async def test_a_change_is_told_and_no_value_changes_silently(user, folder, monk
         assert "lost their values" in notice and second.notices == first.notices
     else:
         assert (float(first.output), second.notices) == (COUNT, ())
+
+
+@synchronous
+async def test_a_change_is_told_before_the_picture_reads_a_value(user, folder, monkeypatch):
+    monkeypatch.setattr(mapping, "MOST_READ", 0)
+    np.save("w.npy", np.ones(COUNT))
+    await user.open(folder / "w.npy")
+    os.system(": > w.npy")
+    ours, theirs = socket.socketpair()
+    with theirs, closing(EngineClient(SimpleNamespace(connection=ours, kill=list))) as engine:
+        serving = asyncio.create_task(asyncio.to_thread(Server(theirs, user.engine.context).serve))
+        engine.on_notice = user.told.append
+        await engine.ask(Read(TensorRef("w"), (COUNT - 1,)))
+        theirs.shutdown(socket.SHUT_RDWR)
+        await serving
+    assert "w.npy was truncated by another program" in user.told[0]
 
 
 @pytest.mark.parametrize("is_mapped", [False, True])

@@ -46,28 +46,23 @@ async def test_an_engines_death_gives_its_cause(monkeypatch, program, cause):
         await engine.ask(Reset())
 
 
-def test_what_another_thread_prints_waits_for_explore_to_end(capfd):
+def test_what_another_thread_prints_waits_for_explore_to_end(monkeypatch, capfd):
+    monkeypatch.setattr(os, "isatty", lambda descriptor: True)
     turn, done = threading.Event(), threading.Event()
 
     def chatter():
         turn.wait()
         print("from the loader", flush=True)
+        print("logged", file=sys.__stderr__, flush=True)
         done.set()
 
     threading.Thread(target=chatter, daemon=True).start()
     workspace = Workspace({"turn": turn, "done": done})
     with holding_back_output():
         assert workspace.run("print('mine', turn.set() or done.wait())", 1).output == "mine True"
-        assert capfd.readouterr().out == ""
-    assert capfd.readouterr().out == "from the loader\n"
-
-
-def test_nothing_reaches_the_terminal_between_steps(monkeypatch, capfd):
-    monkeypatch.setattr(os, "isatty", lambda descriptor: True)
-    with holding_back_output():
         os.write(2, b"from C\n")
         assert capfd.readouterr() == ("", "")
-    assert capfd.readouterr().out == "from C\n"
+    assert capfd.readouterr().out == "from the loader\nlogged\nfrom C\n"
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")

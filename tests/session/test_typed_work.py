@@ -13,6 +13,10 @@ from tests.bench.conftest import brief  # noqa: F401 - a fixture
 from tests.bench.test_pane import QUICK
 from tests.harness import running, synchronous
 
+LESSON = (
+    "@format 1\n# Another run\nA summary.\n\n## Train\nLook.\n@pane train dim=8 layers=1 steps=2 device=cpu run=on\n"
+)
+
 
 @pytest.fixture(autouse=True)
 def own_state(folder, monkeypatch):
@@ -82,6 +86,19 @@ async def test_a_lesson_asks_before_it_loses_an_interrupted_loops_work():
 
 
 @synchronous
+async def test_a_lesson_leaves_the_users_train_results_alone():
+    Path("lesson.txt").write_text(LESSON)
+    async with running(pane="train", settings={"dim": "16", "layers": "2", "steps": "5", "device": "cpu"}) as ui:
+        before = ui.text
+        await ui.app.open_pane("learn", {"lesson": "lesson.txt"})
+        await ui.settle()
+        assert "in 5 steps" in before and "in 2 steps" in ui.text
+        await (await ui.app.pane_named("learn")).tour.go(None)
+        await ui.press("f6")
+        assert ui.text == before
+
+
+@synchronous
 async def test_a_journal_that_cannot_be_written_is_said_once(folder):
     (folder / "state").write_text("in the way")
     async with running() as ui:
@@ -115,6 +132,16 @@ async def test_saving_warns_of_lost_comments_and_refuses_what_is_precious():
         await ui.press("ctrl+s", "ctrl+u", "ours.py", "enter", "ctrl+s", "ctrl+u", "ours.py", "enter")
         assert "ours.py exists" in ui.text and "comments" not in ui.text
     assert (Path("mine.py").read_text(), Path("model.pt").read_bytes()) == (written, before)
+
+
+@pytest.mark.parametrize("words", ["trace --report {} run.py", "bench --save {}", "screenshot {} run.py"])
+def test_a_command_checks_its_output_before_it_works(cli, words):
+    Path("run.py").write_text("open('ran', 'w')\n")
+    torch.save({"w": torch.ones(2)}, "model.txt")
+    for target, cause in (("model.txt", "would replace a tensor file"), ("absent/out.txt", "no folder")):
+        done = cli(*words.format(target).split())
+        assert (done.code, done.out, cause in done.err) == (2, "", True), done.err
+    assert not Path("ran").exists() and torch.load("model.txt")["w"].sum() == 2
 
 
 @synchronous

@@ -7,11 +7,11 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from tensorscope.core.filestamps import FileStamp
 from tensorscope.engine.files import access
@@ -136,6 +136,25 @@ def _redirected(descriptors: Iterable[int], target: int) -> Iterator[None]:
 
 
 @contextmanager
+def _kept_from_steps(stream: TextIO, threads: Container[threading.Thread]) -> Iterator[None]:
+    """Logging and progress bars hold on to the stream itself, whose descriptor a step borrows."""
+    descriptor, write = os.dup(stream.fileno()), stream.write
+
+    def write_around_steps(text: str) -> int:
+        if threading.current_thread() not in threads:
+            return write(text)
+        os.write(descriptor, text.encode(errors="backslashreplace"))
+        return len(text)
+
+    vars(stream)["write"] = write_around_steps
+    try:
+        yield
+    finally:
+        del vars(stream)["write"]
+        os.close(descriptor)
+
+
+@contextmanager
 def holding_back_output() -> Iterator[None]:
     """For `explore()`: what the program's other threads print waits until the app has left the terminal."""
     output = _the_capture().output
@@ -143,7 +162,10 @@ def holding_back_output() -> Iterator[None]:
         others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
         output.elsewhere = dict.fromkeys(others, held.fileno())
         try:
-            with _redirected(filter(os.isatty, (1, 2)), held.fileno()):
+            with _redirected(filter(os.isatty, (1, 2)), held.fileno()), ExitStack() as streams:
+                for stream in (sys.__stdout__, sys.__stderr__):
+                    if stream and not stream.closed:
+                        streams.enter_context(_kept_from_steps(stream, output.elsewhere))
                 yield
         finally:
             output.elsewhere = {}
