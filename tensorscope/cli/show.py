@@ -52,7 +52,7 @@ def run(args: argparse.Namespace) -> int:
         def draw(width: int) -> "RenderableType":
             from tensorscope.render.tensor.report import PrintedSteps
 
-            return PrintedSteps(ask, session.steps).draw(width)
+            return PrintedSteps(ask, session.steps, cursor=cursor).draw(width)
 
         # An element is followed right after its step, before a later one can overwrite what it needs.
         followed: dict[int, CursorListing | None] = {}

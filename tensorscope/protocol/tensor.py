@@ -225,8 +225,8 @@ class TensorDetails:
     colouring: Colouring = Colouring.VALUE
     """The one that suits the way it was made."""
     beside: tuple["TensorDetails", ...] = ()
-    """Its inputs, or else tensors of its shape that belong with it. Only the first few come with cells."""
-    has_inputs: bool = False
+    """Its inputs, and then tensors of its shape that belong with it. Only the first few come with cells."""
+    input_count: int = 0
     operators: tuple[str, ...] = ()
     """What goes between the inputs, such as @."""
 
@@ -285,8 +285,11 @@ class FindSources(Request[dict[Index, Sources]]):
 
 
 @dataclass(frozen=True)
-class FindUse(Request[Index | None]):
-    """An element of a result, close to `near`, that was made from a slot of the input that `ref` stands for."""
+class FindUse(Request[Index | str]):
+    """An element of a result, close to `near`, that was made from a slot of the input that `ref` stands for.
+
+    Without one, the reply is a sentence that says why.
+    """
 
     ref: TensorRef
     slot: int

@@ -5,6 +5,8 @@ themes map them to a palette that is safe for colour-blind viewers. No meaning r
 """
 
 MUTED = "bright_black"
+FRAME = "#6e788c"
+"""For frames that we draw ourselves. It suits a dark and a light background."""
 STRONG = "bold"
 ACCENT = "blue"
 KEY = "bold blue"

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from functools import cache
 
 from rich.console import Console
+from rich.segment import Segment
 from rich.text import Text
 
 from tensorscope.render.styles import MUTED
@@ -39,6 +40,22 @@ def spread(left: Text, right: Text, width: int) -> Text:
     left = left.copy()
     left.truncate(max(width - right.cell_len - 1, 1), overflow="ellipsis", pad=True)
     return Text.assemble(left, " ", right)
+
+
+def segments(line: Text, width: int) -> list[Segment]:
+    """One finished line, cut to the width."""
+    console = _measuring_console()
+    if line.cell_len > width or "\n" in line.plain:
+        line = Text(" ").join(line.split())
+        line.truncate(width, overflow="ellipsis")
+    # Text.render sorts and stacks styles, which is wasted on the usual row of spans side by side.
+    text, base, parts, position = line.plain, console.get_style(line.style), [], 0
+    for start, end, style in line.spans:
+        if start < position:
+            return list(line.render(console))
+        parts += [Segment(text[position:start], base), Segment(text[start:end], base + console.get_style(style))]
+        position = end
+    return [segment for segment in (*parts, Segment(text[position:], base)) if segment.text]
 
 
 @cache

@@ -10,7 +10,7 @@ from textual.color import Color
 from textual.filter import LineFilter
 
 from tensorscope.render.ascii import to_ascii
-from tensorscope.render.tensor.cells import flat_colours
+from tensorscope.render.tensor.palette import flat_colours
 from tensorscope.ui.theme import sixteen_colours
 
 

@@ -1,7 +1,6 @@
 """What all panes share: bursts of keys, help, the palette, small windows and plain terminals."""
 
 import re
-from types import SimpleNamespace
 
 import pytest
 from rich.color import Color
@@ -12,7 +11,7 @@ from textual.keys import _character_to_key
 
 from tensorscope.render.ascii import to_ascii
 from tensorscope.render.styles import SERIES
-from tensorscope.render.tensor.cells import tint
+from tensorscope.render.tensor.palette import of_origin, text_on
 from tensorscope.ui.filters import SixteenColours
 from tensorscope.ui.panes import PANES
 from tensorscope.ui.theme import named_colours
@@ -74,10 +73,7 @@ def test_sixteen_colours_keep_hues_flat_and_meanings_apart(dark):
     def shown(style):
         return SixteenColours(dark, greys_only=False).apply([Segment("x", style)], None)[0].style
 
-    rows = [
-        {shown(tint(SimpleNamespace(hue=hue, shade=shade / 20))).bgcolor.number for shade in range(21)}
-        for hue in range(7)
-    ]
+    rows = [{shown(text_on(of_origin(hue, shade / 20))).bgcolor.number for shade in range(21)} for hue in range(7)]
     assert all(len(row) == 1 for row in rows) and len(set.union(*rows)) == 7
     theme = named_colours(dark)
     series = [Color.from_triplet(Color.parse(name).get_truecolor(theme)) for name in SERIES]

@@ -108,7 +108,7 @@ def test_unsaved_steps_outlive_the_app(tmp_path, killed):
     with Terminal(APP, XDG_STATE_HOME=str(tmp_path)) as app:
         app.expect("y reads")
         app.send("kept = y[1:]\r")
-        app.expect("kept reads")
+        app.expect("kept · ")
         app.child.kill(signal.SIGKILL) if killed else app.send(CTRL_Q)
         app.wait()
     (journal,) = tmp_path.glob("tensorscope/steps/*.py")

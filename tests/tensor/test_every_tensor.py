@@ -3,10 +3,11 @@
 import pytest
 import torch
 
-from tensorscope.render.tensor.grid import Grid
-from tensorscope.render.tensor.picture import Picture
+from tensorscope.render.tensor.lines import length
+from tensorscope.render.tensor.needs import next_need
+from tensorscope.render.tensor.page import Heights, Page
 from tensorscope.render.tensor.report import PrintedSteps
-from tensorscope.render.tensor.strip import Strip
+from tensorscope.render.tensor.scene import Scene
 from tests.harness import printed
 
 DTYPES = sorted({str(value) for value in vars(torch).values() if isinstance(value, torch.dtype)})
@@ -49,11 +50,14 @@ def test_it_is_drawn_or_described(prompt, code, words):
     step = prompt.run(f"z = {code}")
     assert step.error is None
     assert words in printed(PrintedSteps(prompt.ask, [], ["z"]).draw(120))
-    picture = Picture(prompt.details("z"))
-    for size in ((0, 0), (3, 1), (44, 6), (130, 22)):
-        assert all(line.cell_len for line in Strip(picture, *size).lines()[:1])
-        if picture.layout.numel:
-            assert picture.slot in Grid.plan(picture, *size).slots()
+    for width, height, zoom in ((60, 7, None), (80, 15, 99), (130, 27, 0), (200, 36, None)):
+        scene = Scene(prompt.details("z"))
+        for picture in scene.pictures:
+            picture.zoom = zoom
+        page = Page(scene, width, Heights.within(height))
+        while need := next_need(page):
+            need.take(prompt.ask(need.request))
+        assert list(map(length, page.lines())) == [width] * height
 
 
 @pytest.mark.parametrize("dtype", [name for name in DTYPES if not name.startswith("torch.q")])

@@ -38,9 +38,9 @@ async def test_one_cursor_links_the_grid_and_the_storage():
         assert "y[1, 2] → 0 + 1×1 + 2×4 = slot 9" in ui.text
         await ui.press("tab", "left")
         assert "y[0, 2]" in ui.text and ui.text.count("[8]") == 2
-        await ui.click("7    11")
+        await ui.click("3     3      7", nudge=13)
         assert "y[3, 1]" in ui.text
-        await ui.click("value", nudge=20)
+        await ui.click("S1 x, y", nudge=22)
         assert "y[2, 0] → 0 + 2×1 + 0×4 = slot 2" in ui.text
         await ui.press("g", "slot 5", "enter")
         assert "y[1, 1]" in ui.text
@@ -58,11 +58,11 @@ async def test_a_billion_elements_can_be_reached():
 @synchronous
 async def test_slices_and_folded_vectors():
     async with running(code=("x = torch.arange(2400).view(2, 3, 20, 20)",)) as ui:
-        await ui.press("escape", "]", "d", "]")
-        assert "x[1, 1, 0, 0]" in ui.text and "[‹1›, 1, 0:5, 0:" in ui.text
+        await ui.press("escape", "z", "]", "d", "]")
+        assert "x[1, 1, 0, 0]" in ui.text and "[‹1›, 1, 0:" in ui.text
         await ui.press("enter")
         await enter(ui, "v = torch.arange(23)")
-        await ui.press("escape", "down", "down", "down", "down")
+        await ui.press("escape", *["down"] * 6)
         assert "v[22]" in ui.text
 
 
@@ -118,7 +118,7 @@ async def test_undo_and_redo_an_in_place_write():
         await ui.press("ctrl+z")
         assert "777" not in ui.text
         await ui.press("ctrl+y", "ctrl+t", "up", "up")
-        assert "step 1: x" in ui.text and " 5 " in ui.text.splitlines()[4]
+        assert "step 1: x" in ui.text and "777" not in ui.text.split("Steps")[0] and " 5 " in ui.text
 
 
 @synchronous

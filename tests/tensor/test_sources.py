@@ -283,7 +283,7 @@ def test_an_input_leads_to_an_element_that_used_it(prompt):
     prompt.run("w = torch.ones(4, 7)", "z = x[1:] @ w")
     assert prompt.ask(FindUse(TensorRef("z", beside=0), 9, near=(0, 5))) == (1, 5)
     assert prompt.ask(FindUse(TensorRef("z", beside=1), 10, near=(1, 5))) == (1, 3)
-    assert prompt.ask(FindUse(TensorRef("z", beside=0), 0, near=(0, 0))) is None
+    assert prompt.ask(FindUse(TensorRef("z", beside=0), 0, near=(0, 0))) == "No element of the result was made from it."
 
 
 def test_a_transformers_model_is_followed_to_its_earlier_tokens(prompt):

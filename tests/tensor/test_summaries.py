@@ -118,7 +118,7 @@ def test_backward_shows_a_gradient_beside_its_leaf(prompt):
     step = prompt.run("net, w = nn.Linear(4, 3), torch.ones(3, requires_grad=True)", "(net(x) * w).sum().backward()")
     assert (step.shown, step.tensor) == ("w.grad", None)
     for details in (prompt.details("w.grad"), prompt.details(step=prompt.count)):
-        assert (details.name, [each.name for each in details.beside], details.has_inputs) == ("w.grad", ["w"], False)
+        assert (details.name, [each.name for each in details.beside], details.input_count) == ("w.grad", ["w"], 0)
 
 
 def test_objects_unfold_without_running_their_code():

@@ -31,10 +31,10 @@ def _width_wanted(picture: Picture) -> int:
     return _LABEL_WIDTH + sum(width + 2 for width in _column_widths(table))
 
 
-def panel_width(picture: Picture | None, whole: int) -> int:
+def panel_width(picture: Picture, whole: int) -> int:
     """With its frame. The strides come first, so the grid gives way to many or long ones."""
-    usual = max(34, min(whole * 36 // 100, 56))
-    return min(max(usual, _width_wanted(picture) + 2 if picture else 0), max(usual, whole * 65 // 100))
+    usual = max(34, min(whole * 35 // 100, 42))
+    return min(max(usual, _width_wanted(picture) + 2), max(usual, whole * 65 // 100))
 
 
 def _rows(picture: Picture, width: int) -> dict[str, Text]:

@@ -7,27 +7,29 @@ from typing import Protocol
 from rich import box
 from rich.console import Group, RenderableType
 from rich.panel import Panel
-from rich.table import Table
+from rich.segment import SegmentLines
 from rich.text import Text
 
+from tensorscope.core.layout.strides import Index
 from tensorscope.core.text.names import clip
 from tensorscope.protocol.base import Reply, Request
-from tensorscope.protocol.tensor import Inspect, ListVariables, Read, Step, TensorRef
-from tensorscope.render.styles import MUTED
-from tensorscope.render.tensor import facts, graph, grid, steps, strip, variables
-from tensorscope.render.tensor.grid import Grid
-from tensorscope.render.tensor.picture import Picture
-from tensorscope.render.tensor.strip import Strip
+from tensorscope.protocol.tensor import Inspect, ListVariables, Step, TensorRef
+from tensorscope.render.styles import FRAME
+from tensorscope.render.tensor import graph, steps, variables
+from tensorscope.render.tensor.needs import Urgency, next_need
+from tensorscope.render.tensor.page import Heights, Page
+from tensorscope.render.tensor.scene import Scene
 from tensorscope.render.text import plain
 
-_GRID_HEIGHT = 20
-_STRIP_HEIGHT = 13
+_TALLEST = Heights(grids=22, working=1, storage=15)
+_LARGEST_CELL = (6, 1)
 _GRAPH_HEIGHT = 24
+_ABOUT_HEIGHT = 13
 _MOST_VARIABLES = 200
 _MOST_PICTURES = 4
 
 
-def _frame(title: str, lines: Sequence[Text], width: int, subtitle: str = "", height: int | None = None) -> Panel:
+def _frame(title: str, lines: Sequence[Text], width: int, subtitle: str = "") -> Panel:
     body = Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
     return Panel(
         body,
@@ -36,9 +38,8 @@ def _frame(title: str, lines: Sequence[Text], width: int, subtitle: str = "", he
         title_align="left",
         subtitle=plain(subtitle) if subtitle else None,
         subtitle_align="right",
-        border_style=MUTED,
+        border_style=FRAME,
         width=width,
-        height=height,
         padding=0,
     )
 
@@ -53,6 +54,7 @@ class PrintedSteps:
     history: Sequence[Step] = ()
     names: Sequence[str] = ()
     """The variables to draw; without any, the last result."""
+    cursor: Index | None = None
 
     def draw(self, width: int) -> RenderableType:
         page = self.ask(ListVariables(count=_MOST_VARIABLES))
@@ -67,7 +69,7 @@ class PrintedSteps:
         parts: list[RenderableType] = [self._steps(width)] if self.history else []
         for ref in refs or [TensorRef(row.name) for row in rows[:1]]:
             if details := self.ask(Inspect(ref)):
-                parts += self._picture(Picture(details), width)
+                parts.append(self._picture(Scene(details), width))
         if step := next((each for each in reversed(self.history) if each.drawn_graph), None):
             assert step.drawn_graph is not None
             nodes = graph.lines(step.drawn_graph, step.backward, width - 2, _GRAPH_HEIGHT)
@@ -87,21 +89,14 @@ class PrintedSteps:
             lines += steps.details(step, width - 2)
         return _frame("Steps", lines, width)
 
-    def _picture(self, picture: Picture, width: int) -> list[RenderableType]:
-        picture.show_cursor = False
-        right = facts.panel_width(picture, width)
-        left = width - right
-        storage = Strip(picture, width - 2, _STRIP_HEIGHT)
-        table = Grid.plan(picture, left - 2, _GRID_HEIGHT, roomy=False) if picture.layout.numel else None
-        picture.add(
-            self.ask(Read(picture.details.ref, picture.missing([*storage.slots(), *(table.slots() if table else ())])))
-        )
-        cells = table.lines() if table else grid.without_elements(picture, left - 2)
-        about = facts.lines(picture, right - 2, _GRID_HEIGHT)
-        height = max(len(cells), len(about)) + 2
-        top = Table.grid()
-        top.add_row(
-            _frame(grid.title(picture), cells, left, table.pickers() if table else "", height),
-            _frame("Layout", about, right, height=height),
-        )
-        return [top, _frame(strip.title(picture), storage.lines(), width)] if picture.facts.layout else [top]
+    def _picture(self, scene: Scene, width: int) -> RenderableType:
+        for picture in scene.pictures:
+            picture.show_cursor, picture.zoom = False, 0
+        if self.cursor is not None:
+            scene.result.show_cursor = True
+            scene.result.go_to_index(self.cursor)
+        page = Page(scene, width, _TALLEST._replace(working=self.cursor is not None), _LARGEST_CELL)
+        while need := next_need(page, Urgency.SLOW):
+            need.take(self.ask(need.request))
+        lines = page.lines() + ([] if page.shows_layout else page.about(width, _ABOUT_HEIGHT))
+        return SegmentLines([line for line in lines if "".join(part.text for part in line).strip(" │")], new_lines=True)

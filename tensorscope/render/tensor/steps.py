@@ -5,7 +5,9 @@ from pathlib import PurePath
 
 from rich.text import Text
 
+from tensorscope.core.gpus import REFERENCE
 from tensorscope.core.kinds import Effect
+from tensorscope.core.step_cost import Limit
 from tensorscope.core.steps.script import opened_path
 from tensorscope.core.text import units
 from tensorscope.core.text.names import clip
@@ -27,6 +29,7 @@ _EFFECT_STYLES: dict[Effect, str] = {
     Effect.NONE: MUTED,
 }
 _BRIEF_OUTPUT_LINES = 3
+_LONGEST_CHAIN = 8
 _LONGEST_MESSAGE = 2000
 
 
@@ -39,17 +42,25 @@ def _effect(effect: Effect | None, nbytes: int) -> Text:
     )
 
 
-def headline(code: str, number: int, right: Text, width: int, selected: bool = False) -> Text:
+def headline(code: str, number: int, right: Text, width: int, selected: bool = False, value: str = "") -> Text:
     first, _, rest = code.partition("\n")
     path = opened_path(code)
     words = plain(f"open {PurePath(path).name}") if path else code_line(first).append(" …" * bool(rest), MUTED)
     left = Text.assemble(("▸" if selected else " ", KEY), (f"{number:>2}  ", KEY if selected else MUTED), words)
+    if value:
+        # The code gives way to its value.
+        told = plain(f"  = {value}", f"{STRONG} {GOOD}")
+        right = right if right.plain.strip() else Text()
+        left.truncate(max(width - right.cell_len - told.cell_len - 2, 12), overflow="ellipsis")
+        left.append_text(told)
     return spread(left, right, width - 1)
 
 
 def step_line(step: Step, number: int, width: int, selected: bool = False) -> Text:
     effect = Effect.NEW if step.effect is Effect.NONE and step.allocated else step.effect
-    return headline(step.code, number, _effect(effect, 0 if step.error else step.allocated), width, selected)
+    return headline(
+        step.code, number, _effect(effect, 0 if step.error else step.allocated), width, selected, step.value
+    )
 
 
 def one_line(step: Step, number: int, width: int, selected: bool = False) -> Text:
@@ -85,7 +96,7 @@ def details(step: Step, width: int, terse: bool = False) -> list[Text]:
     hidden = step.copied and step.effect not in (Effect.COPY, Effect.ERROR)
     totals = dotted(
         [
-            units.flops(step.flops) if step.flops else "",
+            _cost(step),
             plain(f"no FLOP formula for {units.listing(step.uncounted)}" if step.uncounted else "", MUTED),
             Text(f"{units.size(step.copied)} copied on the way" if hidden else "", CAUTION),
             plain(f"changed {units.listing(changed, 6)}" if changed else "", "magenta"),
@@ -95,6 +106,22 @@ def details(step: Step, width: int, terse: bool = False) -> list[Text]:
     paragraphs += graph.step_sentences(step)
     paragraphs += _cautions(step)
     return [line for paragraph in paragraphs for line in wrapped(paragraph, width - 1, INDENT)]
+
+
+def _cost(step: Step) -> Text:
+    """Only for a step that computed or copied something: making a tensor from nothing is not worth a line."""
+    verdict, has_inputs = step.verdict, any(stage.effect is None for stage in step.stages)
+    if not step.flops and not (step.moved and has_inputs and not step.error):
+        return Text()
+    moved = f"{units.size(step.moved)} moved"
+    told = Text(moved)
+    if step.flops:
+        intensity = f": {units.figures(step.flops / step.moved, 2)} a byte" if step.moved else ""
+        told = Text(f"{units.flops(step.flops)} on {moved}{intensity}")
+    if verdict:
+        limit = ("memory", CAUTION) if verdict.limit is Limit.MEMORY else ("arithmetic", GOOD)
+        told.append(f", so an {REFERENCE.name.split()[0]} waits for ").append(*limit)
+    return told
 
 
 def _cautions(step: Step) -> list[Text]:
@@ -136,13 +163,13 @@ def worth_opening(step: Step) -> bool:
 def chain(step: Step) -> list[Text]:
     """The stages on one line, when a copy is among several."""
     ops = [stage for stage in step.stages if stage.effect]
-    if step.error or len(ops) < 2 or not any(stage.effect is Effect.COPY for stage in ops):
+    if step.error or not 2 <= len(ops) <= _LONGEST_CHAIN or not any(stage.effect is Effect.COPY for stage in ops):
         return []
     words = [
         plain(f"{op.name} (COPY {units.size(op.nbytes)})", CAUTION)
         if op.effect is Effect.COPY
         else plain(op.name, MUTED)
-        for op in ops[:40]
+        for op in ops
     ]
     return [Text.assemble(" " * INDENT, Text(" → ", MUTED).join(words))]
 
@@ -151,14 +178,12 @@ def stage_table(step: Step, width: int, selected: int | None = None) -> list[Tex
     """A heading, then one line a stage."""
     if not step.stages:
         return []
-    rows = [("", "axes" * any(s.tensor.axes for s in step.stages), "shape", "stride"), *map(_stage_words, step.stages)]
-    if INDENT + sum(_widths(rows)) + 2 * len(rows[0]) + len(_effect(None, 0)) > width:
-        rows = [(name, axes, shape.replace(" ", ""), stride.replace(" ", "")) for name, axes, shape, stride in rows]
+    rows = next((rows for rows in _table_forms(step) if _table_width(rows) <= width), None) or _table_forms(step)[-1]
     widths = _widths(rows)
     lines = []
     for number, row in enumerate(rows, start=-1):
         here = number == selected
-        styles = (KEY if here else "", "magenta", "", "") if number >= 0 else (MUTED,) * 4
+        styles = (KEY if here else "", "magenta", "cyan", "", "") if number >= 0 else (MUTED,) * len(row)
         words = [(word.ljust(room + 2), style) for word, room, style in zip(row, widths, styles, strict=True) if room]
         left = Text.assemble((" " * (INDENT - 1) + ("▸" if here else " "), KEY), *words)
         stage = step.stages[number] if number >= 0 else None
@@ -172,15 +197,39 @@ def stage_table(step: Step, width: int, selected: int | None = None) -> list[Tex
     return lines
 
 
+def _table_forms(step: Step) -> list[list[tuple[str, ...]]]:
+    """From the roomiest to the tightest. The shapes and the strides are never cut."""
+    heading = ("", "axes" * any(stage.tensor.axes for stage in step.stages), "dtype", "shape", "stride")
+    rows: list[tuple[str, ...]] = [heading, *map(_stage_words, step.stages)]
+    tight = [(*row[:2], _short_dtype(row[2]), *(word.replace(" ", "") for word in row[3:])) for row in rows]
+    column = 2 if len({stage.tensor.dtype for stage in step.stages}) == 1 else 1
+    fewer = [(*row[:column], "", *row[column + 1 :]) for row in tight]
+    return [rows, tight, fewer, [(clip(row[0], 12), "", *row[2:]) for row in fewer]]
+
+
+def _short_dtype(name: str) -> str:
+    return name.replace("bfloat", "bf").replace("float", "fp")
+
+
+def _table_width(rows: Sequence[Sequence[str]]) -> int:
+    return INDENT + sum(width + 2 for width in _widths(rows) if width) + len(_effect(None, 0))
+
+
+def table_width(step: Step) -> int:
+    """With every column."""
+    return _table_width(_table_forms(step)[1]) if step.stages else 0
+
+
 def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
     return [max(map(len, column)) for column in zip(*rows, strict=True)]
 
 
-def _stage_words(stage: Stage) -> tuple[str, str, str, str]:
+def _stage_words(stage: Stage) -> tuple[str, ...]:
     facts = stage.tensor
     axes = " ".join(name or "_" for name in facts.axes)
     shape = "" if facts.shape is None else str(facts.shape)
-    return clip(printable(stage.name), 20), printable(axes), shape, str(facts.layout.stride) if facts.layout else ""
+    stride = str(facts.layout.stride) if facts.layout else ""
+    return clip(printable(stage.name), 20), printable(axes), facts.dtype, shape, stride
 
 
 def preview_line(step: Step) -> Text:

@@ -1,169 +1,150 @@
-"""The flat storage, slot by slot, with the order in which each tensor walks it."""
+"""The Storage panel: a band for each storage, with a note on how it was read."""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 
-from rich.text import Text
-
-from tensorscope.core.layout.strides import Layout
 from tensorscope.core.text import units
-from tensorscope.core.text.names import clip
-from tensorscope.render.styles import ACCENT, MUTED, STRONG
-from tensorscope.render.tensor import cells
-from tensorscope.render.tensor.grid import page, tail
-from tensorscope.render.tensor.picture import Picture, first_readers
-from tensorscope.render.text import printable
+from tensorscope.protocol.tensor import Colouring
+from tensorscope.render.styles import CAUTION, MUTED
+from tensorscope.render.tensor import sentences
+from tensorscope.render.tensor.band import Band, RowKind, is_temporary
+from tensorscope.render.tensor.lines import Line, fitted, gap, words
+from tensorscope.render.tensor.picture import Picture
+from tensorscope.render.tensor.scene import Scene
 
-_LONGEST_NAME = 12
-_MOST_DIGITS = 5
-_MOST_WALKS = 4
-
-
-@dataclass(frozen=True)
-class _Row:
-    label: str
-    number: Callable[[int], str]
+_NOTE_WIDTH = 22
+_WIDEST_CELL = 9
 
 
-def _walk(name: str, layout: Layout, digits: int) -> _Row:
-    def turn(slot: int) -> str:
-        readers = first_readers(layout, slot)
-        more = "+" * (len(readers) > 1)
-        return tail(layout.position(readers[0]), digits + 1 - len(more)) + more if readers else "·"
-
-    return _Row(f"{clip(printable(name), _LONGEST_NAME)} reads", turn)
+def bands_of(pictures: Sequence[Picture]) -> list[Band]:
+    """The result comes last, together with the inputs that it is a view of."""
+    with_slots, result = [each for each in pictures if each.facts.layout and each.facts.slots], pictures[-1]
+    shared = [e for e in with_slots if (e.facts.storage, e.facts.dtype) == (result.facts.storage, result.facts.dtype)]
+    apart = [Band([each], is_result=False) for each in with_slots if each not in shared]
+    return [*apart, Band(shared, is_result=True)] if shared else apart
 
 
 class Strip:
-    """Where everything goes, for one size and cursor. The first line is the offset formula."""
+    """Where everything goes, for one size. It does not depend on the cursor."""
 
-    def __init__(self, picture: Picture, width: int, height: int) -> None:
-        self.picture, self.width = picture, width
-        count, details = picture.facts.slots, picture.details
-        walks = [(picture.name, picture.layout), *((r.name, r.layout) for r in details.relatives if r.layout)]
-        walks = walks[:_MOST_WALKS]
-        largest = max(count, *(layout.numel for _, layout in walks))
-        self.digits = max(picture.value_width, min(len(str(largest - 1)), _MOST_DIGITS), 2)
-        rows = [_walk(name, layout, self.digits) for name, layout in walks]
-        if details.copied_from:
-            rows.insert(0, _Row(f"from {details.copied_from}", self._came_from))
-        self.label_width = 2 + max(len(row.label) for row in rows)
-        fit = max(1, (width - self.label_width) // (self.digits + 2))
-        self.cell_width = max(self.digits + 2, min((width - self.label_width) // max(count, 1), 7))
+    def __init__(self, scene: Scene, pictures: Sequence[Picture], width: int, height: int) -> None:
+        self._scene, self._width = scene, width
+        bands = bands_of(pictures)
+        self.bands = bands = bands if len(bands) <= height else [*bands[: max(height - 1, 0)], *bands[-1:]]
+        labels = [band.label for band in bands]
+        labels += [label for band in bands for label, _ in band.numbers if height > len(bands)]
+        self._label_width = 2 + max(map(len, labels), default=0)
+        self._room = max(width - self._label_width - 1, 1)
+        is_computed = (
+            bool(scene.inputs) and scene.result.show_cursor and scene.result.details.colouring is Colouring.VALUE
+        )
+        self._has_notes = len(bands) > 1 and is_computed and self._room >= 2 * _NOTE_WIDTH
+        for band in bands:
+            band.values_width = band.map_width = self._room - (_NOTE_WIDTH - 1) * self._has_notes
+        # The line above the panel works out the cursor's slot, unless it is busy with the inputs.
+        has_working = bool(scene.inputs) and scene.result.show_cursor
+        self._has_formula = has_working and not self._has_notes and height > len(bands) + 1
+        self._has_ruler = len(bands) > 1 and self._widen_cells() and height - self._has_formula > len(bands)
+        spare = self._choose_rows(height - self._has_formula - self._has_ruler)
+        if has_working and not self._has_formula and spare >= len(bands) + 1:
+            self._has_formula, spare = True, spare - 1
+        self._is_spaced = spare >= len(bands) - 1 + self._has_formula
+        self.height = height - spare + self._is_spaced * (len(bands) - 1 + self._has_formula)
+        if len(bands) == 1:
+            self._widen_cells()
 
-        room = height - 1 - 2
-        bands = math.ceil(count / fit)
-        all_fit = bands * (2 + min(len(rows), 1)) <= height - 1
-        self.has_map = not all_fit and room >= 2
-        self.rows = rows[: max(0, (height - 1) // max(bands, 1) - 2 if all_fit else room - self.has_map)]
-        self.per_band = math.ceil(count / max(bands, 1)) if all_fit else fit
-        self.shown = range(count) if all_fit else page(picture.slot, fit, count)
+    def _widen_cells(self) -> bool:
+        """If every storage fits on a line, they get cells of one width, and so can share their slot numbers."""
+        width = min(self.bands[0].values_width // max(band.count for band in self.bands), _WIDEST_CELL)
+        if width < max(band.cell_width for band in self.bands):
+            return False
+        for band in self.bands:
+            band.cell_width = width
+        return True
 
-    def _came_from(self, slot: int) -> str:
-        cell = self.picture.cells.get(slot)
-        return "·" if cell is None or cell.came_from is None else tail(cell.came_from, self.digits + 1)
+    def _choose_rows(self, height: int) -> int:
+        """Each band in turn gets its next most telling row. Gives the lines that are left."""
+        wanted = {band: self._rows_wanted(band) for band in reversed(self.bands)}
+        spare = height
+        for turn in range(max(map(len, wanted.values()), default=0)):
+            for band, rows in wanted.items():
+                if turn < len(rows) and (spare > 0 or not turn):
+                    band.rows, spare = sorted(rows[: turn + 1]), spare - 1
+        for band in sorted(self.bands, key=lambda band: band.count):
+            rows, folds = [kind for kind in band.rows if kind != RowKind.MAP], math.ceil(band.count / band.fit)
+            is_clear = folds <= 1 or len(self.bands) == 1 or (folds == 2 and RowKind.SLOTS in rows)
+            if rows and is_clear and (more := len(rows) * folds - band.height) <= spare:
+                band.rows, band.folds, spare = rows, folds, spare - more
+            elif rows != band.rows:
+                band.values_width = self._room
+        return spare
 
-    def slots(self) -> Iterator[int]:
-        yield from self.shown
-        yield self.picture.slot
-        if self.has_map and self.picture.facts.slots <= self._map_width:
-            yield from range(self.picture.facts.slots)
+    def _rows_wanted(self, band: Band) -> list[RowKind]:
+        """Beside other storages, the pattern of the reading tells more than a few values do."""
+        rows = [RowKind.VALUES, *[RowKind.SLOTS] * (not self._has_ruler), *[RowKind.NUMBERS] * len(band.numbers)]
+        if not band.is_whole:
+            rows.insert(3 if len(self.bands) == 1 else int(band.picture is self._scene.result), RowKind.MAP)
+        return rows
 
-    @property
-    def _map_width(self) -> int:
-        return max(1, self.width - self.label_width - 1)
+    def _tops(self) -> Iterator[tuple[int, Band]]:
+        y = self._has_formula * (1 + self._is_spaced) + self._has_ruler
+        for band in self.bands:
+            yield y, band
+            y += band.height + self._is_spaced
 
-    def slot_at(self, x: int, y: int) -> int | None:
-        band, column = (y - 1) // (2 + len(self.rows)), (x - self.label_width) // self.cell_width
-        if self.has_map and band == 1 and x >= self.label_width:
-            count = self.picture.facts.slots
-            scale = self._map_width // count
-            return (x - self.label_width) // scale if scale else (x - self.label_width) * count // self._map_width
-        slot = self.shown.start + band * self.per_band + column
-        return slot if y > 0 and 0 <= column < self.per_band and slot in self.shown else None
+    def slot_at(self, x: int, y: int) -> tuple[Picture, int] | None:
+        for top, band in self._tops():
+            if top <= y < top + band.height and x >= self._label_width:
+                slot = band.slot_at(x - self._label_width, y - top)
+                return None if slot is None else (band.picture, slot)
+        return None
 
-    def lines(self) -> list[Text]:
-        lines = [formula(self.picture, self.width)]
-        for first in self.shown[:: max(self.per_band, 1)]:
-            band = range(first, min(first + self.per_band, self.shown.stop))
-            lines.append(self._numbers(_Row("slot", lambda slot: tail(slot, self.digits + 1)), band, MUTED))
-            lines.append(self._values(band))
-            lines += [self._numbers(row, band, "") for row in self.rows]
-        return [*lines, self._map()] if self.has_map else lines
+    def slots_a_row(self) -> int:
+        return max(len(self.bands[-1].folded()[0]), 1) if self.bands else 1
 
-    def _label(self, label: str) -> Text:
-        return Text.assemble((f" {label}".ljust(self.label_width), MUTED))
+    def lines(self) -> list[Line]:
+        width, result = self._width, self._scene.result
+        if not self.bands:
+            told = " The storage is empty." if result.facts.layout else " It has no slots to show."
+            return [fitted([words(told, MUTED)], width)]
+        lines = [fitted(sentences.formula(result, width), width), *[[gap(width)]] * self._is_spaced] * self._has_formula
+        if self._has_ruler:
+            numbers = self.bands[-1].slot_numbers(range(max(band.count for band in self.bands)))
+            lines.append(fitted(fitted([words(" slot", MUTED)], self._label_width) + numbers, width))
+        for top, band in self._tops():
+            lines += [[gap(width)]] * (top - len(lines))
+            note = self._note(band)
+            for kind, label, cells in band.lines():
+                line = fitted([gap(1), label], self._label_width) + cells
+                if note and kind == (RowKind.MAP if RowKind.MAP in band.rows else RowKind.VALUES):
+                    line, note = [*fitted(line, self._notes_start()), gap(1), *note], []
+                lines.append(fitted(line, width))
+        return lines
 
-    def _numbers(self, row: _Row, band: range, style: str) -> Text:
-        text = self._label(row.label)
-        words = [f"{row.number(slot)} ".rjust(self.digits + 2).center(self.cell_width) for slot in band]
-        here = self.picture.slot - band.start if self.picture.show_cursor and self.picture.slot in band else len(band)
-        text.append("".join(words[:here]), style).append("".join(words[here : here + 1]), f"{STRONG} {ACCENT}")
-        return text.append("".join(words[here + 1 :]), style)
+    def _notes_start(self) -> int:
+        used = (b.map_width if RowKind.MAP in b.rows else min(b.count, b.fit) * b.cell_width for b in self.bands)
+        return min(self._label_width + max(used) + 2, self._width - _NOTE_WIDTH)
 
-    def _values(self, band: range) -> Text:
-        picture, text = self.picture, self._label("value")
-        for slot in band:
-            cell = picture.cells.get(slot)
-            value = cells.short(cell.value if cell else None, picture.value_width).rjust(self.digits)
-            marks = "[]" if picture.show_cursor and slot == picture.slot else ""
-            text.append(*cells.dress(cell, value, self.cell_width, marks, bool(first_readers(picture.layout, slot))))
-        return text
+    def _note(self, band: Band) -> Line:
+        if not self._has_notes:
+            return []
+        if band.picture is self._scene.result:
+            is_wanted = band.picture.show_cursor and not self._has_formula
+            return sentences.short_formula(band.picture, _NOTE_WIDTH - 1) if is_wanted else []
+        return [words(sentences.access(band.picture.lit), CAUTION)] if band.picture.lit else []
 
-    def _map(self) -> Text:
-        """The whole storage on one line: its colours while each slot gets a column, else the stretch in use."""
-        picture, count, width = self.picture, self.picture.facts.slots, self._map_width
-        text = self._label("whole")
-        if scale := width // count:
-            for slot in range(count):
-                cell, here = picture.cells.get(slot), picture.show_cursor and slot == picture.slot
-                read = cell and first_readers(picture.layout, slot)
-                mark = "▲" if here else " " if read else "·"
-                text.append(mark.center(scale), cells.CURSOR if here else cells.tint(cell) if cell and read else MUTED)
-            return text
-        text.append_text(extent_bar(picture.layout.span, count, width))
-        at = len(text) - width + picture.slot * width // count
-        return Text.assemble(text[:at], ("▲", STRONG), text[at + 1 :]) if picture.show_cursor else text
-
-
-def extent_bar(span: range, count: int, width: int) -> Text:
-    """The stretch of `count` slots that `span` covers."""
-    start = min(max(span.start, 0) * width // count, width - 1) if span and count else 0
-    stop = min(max(start + 1, -(-span.stop * width // count)), width) if span and count else 0
-    return Text.assemble(("·" * start, MUTED), ("━" * (stop - start), ACCENT), ("·" * (width - stop), MUTED))
-
-
-def formula(picture: Picture, width: int) -> Text:
-    layout, slot, name = picture.layout, picture.slot, clip(printable(picture.name), 24)
-    if not picture.facts.slots and not layout.numel:
-        return Text(" The storage is empty.", MUTED)
-    cell = picture.cells.get(slot)
-    holds = "" if cell is None or cell.value is None else f" holds {cells.exact(cell.value, picture.facts.dtype)}"
-    place = (f"slot {slot}", f"{STRONG} {ACCENT}")
-    byte = (f" (byte {slot * picture.facts.itemsize})", MUTED)
-    if not picture.on_element:
-        return Text.assemble(" ", place, byte, holds, (f" · {name} does not read it", MUTED))
-    element = (f" {name}[{', '.join(map(str, picture.index)) or '()'}]", STRONG)
-    terms = [
-        f"{i}×{stride}" if stride >= 0 else f"{i}×({stride})"
-        for i, stride in zip(picture.index, layout.stride, strict=True)
-    ]
-    for plus, extra in ((" + ", [byte, holds]), (" + ", [holds]), ("+", [holds]), ("+", [])):
-        line = Text.assemble(element, " → ", plus.join([str(layout.offset), *terms]), " = ", place, *extra)
-        if line.cell_len <= width:
-            return line
-    return Text.assemble(element, " → ", place, holds)
-
-
-def title(picture: Picture) -> str:
-    facts, details = picture.facts, picture.details
-    if facts.layout is None:
-        return "Storage"
-    parts = [f"Storage {facts.storage}", f"{facts.slots:,} × {facts.dtype}", units.size(facts.storage_bytes)]
-    if details.copied_from:
-        parts.append(f"copied from {details.copied_from}")
-    if details.relatives:
-        names = [relative.name for relative in details.relatives] + [""] * details.relatives_left_out
-        parts.append(f"shared with {units.listing(names, 3)}")
-    return " · ".join(parts)
+    def title(self) -> str:
+        facts, details = self._scene.result.facts, self._scene.result.details
+        if facts.layout is None:
+            return "Storage"
+        slots = f"{facts.slots:,} × {facts.dtype}"
+        parts = (
+            [f"Storage {facts.storage}", slots] if len(self.bands) < 2 else ["Storage", f"{facts.storage} is {slots}"]
+        )
+        parts.append(units.size(facts.storage_bytes))
+        if source := details.copied_from:
+            parts.append(f"copied from {'a temporary' if is_temporary(source) else source}")
+        if details.relatives:
+            names = [relative.name for relative in details.relatives] + [""] * details.relatives_left_out
+            parts.append(f"shared with {units.listing(names, 3)}")
+        return " · ".join(parts)

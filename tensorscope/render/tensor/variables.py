@@ -8,7 +8,7 @@ from tensorscope.core.text import units
 from tensorscope.core.text.names import clip
 from tensorscope.protocol.tensor import VariableRow
 from tensorscope.render.styles import ACCENT, MUTED, STRONG
-from tensorscope.render.tensor.strip import extent_bar
+from tensorscope.render.tensor.band import extent_bar
 from tensorscope.render.text import plain, printable
 
 _BRANCHES = {(True, True): "─", (True, False): "┬", (False, False): "├", (False, True): "└"}

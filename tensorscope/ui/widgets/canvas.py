@@ -1,10 +1,11 @@
 """A widget that draws a renderable for its size, and sends only the cells that changed."""
 
 from collections.abc import Callable, Sequence
-from itertools import zip_longest
-from typing import Self
+from itertools import accumulate, zip_longest
+from typing import Self, cast
 
-from rich.console import Console, RenderableType
+from rich.cells import cached_cell_len
+from rich.console import RenderableType
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
@@ -13,11 +14,13 @@ from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from tensorscope.render.text import printable
+from tensorscope.render.text import printable, segments
 
-Drawing = RenderableType | list[Text]
-"""A renderable is wrapped to the width. A list holds finished lines, which are cut to it; that is much faster."""
 Line = list[Segment]
+Drawing = RenderableType | list[Text] | list[Line]
+"""A renderable is wrapped to the width. A list holds finished lines, which are cut to it; that is much faster."""
+_WORTH_SKIPPING = 4
+"""Unchanged columns. Jumping over fewer costs more than sending them."""
 
 
 class Canvas(Widget):
@@ -61,8 +64,8 @@ class Canvas(Widget):
             return
         rows = enumerate(zip_longest(before, self._rendered, fillvalue=()))
         changes = [(y, _changed_columns(old, new)) for y, (old, new) in rows if old is not new and old != new]
-        if changes:
-            self.refresh(*(Region(columns.start, y, len(columns), 1) for y, columns in changes))
+        if regions := [Region(columns.start, y, len(columns), 1) for y, runs in changes for columns in runs]:
+            self.refresh(*regions)
 
     def refresh(self, *regions: Region, **options: bool) -> Self:
         return super().refresh(*(regions or self._frame_rows), **options)
@@ -102,36 +105,24 @@ class Canvas(Widget):
         if not isinstance(drawing, list):
             options = console.options.update(width=width, markup=False, highlight=False)
             return console.render_lines(drawing, options, pad=False)[: height or None]
-        keyed = [((width, line.plain, line.style, *line.spans), line) for line in drawing[: height or None]]
-        self._by_content = {key: self._by_content.get(key) or _segments(line, width, console) for key, line in keyed}
+        texts = [line for line in drawing[: height or None] if isinstance(line, Text)]
+        if not texts:
+            return cast(list[Line], drawing[: height or None])
+        keyed = [((width, line.plain, line.style, *line.spans), line) for line in texts]
+        self._by_content = {key: self._by_content.get(key) or segments(line, width) for key, line in keyed}
         return [self._by_content[key] for key, _ in keyed]
 
 
-def _segments(line: Text, width: int, console: Console) -> Line:
-    if line.cell_len > width or "\n" in line.plain:
-        line = Text(" ").join(line.split())
-        line.truncate(width, overflow="ellipsis")
-    # Text.render sorts and stacks styles, which is wasted on the usual row of spans side by side.
-    text, base, segments, position = line.plain, console.get_style(line.style), [], 0
-    for start, end, style in line.spans:
-        if start < position:
-            return list(line.render(console))
-        segments += [Segment(text[position:start], base), Segment(text[start:end], base + console.get_style(style))]
-        position = end
-    return [segment for segment in (*segments, Segment(text[position:], base)) if segment.text]
-
-
-def _changed_columns(before: Sequence[Segment], after: Sequence[Segment]) -> range:
-    start = 0
-    for old, new in zip(before, after, strict=False):
-        if old != new:
-            break
-        start += new.cell_length
-    widths = [sum(segment.cell_length for segment in line) for line in (before, after)]
-    stop = max(widths)
-    if widths[0] == widths[1]:
-        for old, new in zip(reversed(before), reversed(after), strict=False):
-            if old != new:
-                break
-            stop -= new.cell_length
-    return range(start, max(stop, start + 1))
+def _changed_columns(before: Sequence[Segment], after: Sequence[Segment]) -> list[range]:
+    """Those that are not covered by the same segment in the same place."""
+    runs: list[range] = []
+    old_starts = [0, *accumulate([cached_cell_len(segment[0]) for segment in before])]
+    starts = [0, *accumulate([cached_cell_len(segment[0]) for segment in after])]
+    olds = dict(zip(old_starts, before, strict=False))
+    changed = [
+        (start, stop) for new, start, stop in zip(after, starts, starts[1:], strict=False) if olds.get(start) != new
+    ]
+    for start, stop in (*changed, *[(starts[-1], old_starts[-1])] * (old_starts[-1] > starts[-1])):
+        first = runs.pop().start if runs and start - runs[-1].stop < _WORTH_SKIPPING else start
+        runs.append(range(first, stop))
+    return [run for run in runs if run]

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from tensorscope.core.errors import InputError
 from tensorscope.core.layout.strides import Index
 from tensorscope.engine.tensor.inspect import statistics
 from tensorscope.engine.tensor.inspect.blocks import read_blocks
@@ -96,7 +95,7 @@ def inspect(workspace: Workspace, ref: TensorRef) -> TensorDetails | None:
         free_name=free_name(workspace.names),
         colouring=subject.colouring,
         beside=tuple(beside),
-        has_inputs=bool(subject.derivation and subject.derivation.inputs),
+        input_count=len(subject.derivation.inputs) if subject.derivation else 0,
         operators=subject.operators,
     )
 
@@ -157,14 +156,13 @@ def find_sources(workspace: Workspace, request: FindSources) -> dict[Index, Sour
     return {index: sources_of(subject.derivation, index) for index in request.indices if _is_within(subject, index)}
 
 
-def find_use(workspace: Workspace, request: FindUse) -> Index | None:
+def find_use(workspace: Workspace, request: FindUse) -> Index | str:
     subject, number = find(workspace, replace(request.ref, beside=None)), request.ref.beside or 0
     derivation = subject.derivation if subject and _is_within(subject, request.near) else None
+    if derivation is None or number >= len(derivation.inputs):
+        return "The result is gone."
     try:
-        return (
-            derivation.element_using(number, request.slot, request.near)
-            if derivation and derivation.inputs[number:]
-            else None
-        )
+        found = derivation.element_using(number, request.slot, request.near)
     except NotFollowed as reason:
-        raise InputError(f"Not followed. {reason}") from None
+        return f"Not followed. {reason}"
+    return "No element of the result was made from it." if found is None else found

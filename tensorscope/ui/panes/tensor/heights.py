@@ -1,25 +1,23 @@
-"""How the pane's rows are shared out. The grid takes what is left."""
+"""How the pane's rows are shared out. The picture takes what is left."""
 
 _FRAME = 2
 _HINT = 1
-_LEAST_GRID, _LEAST_STORAGE, _LEAST_LISTS = 6, 5, 3
+_LEAST_GRIDS, _LEAST_PICTURE, _LEAST_LISTS = 7, 11, 3
 _READABLE_LISTS = 6
 
 
-def share_out(height: int, prompt_lines: int, list_lines: int, long_list: bool, urgent: bool) -> tuple[int, int, int]:
-    """The heights of the prompt, the storage and the lists, frames included.
+def share_out(
+    height: int, prompt_lines: int, list_lines: int, step_lines: int, long_list: bool, urgent: bool
+) -> tuple[int, int]:
+    """The heights of the prompt and of the lists, frame included.
 
-    They stay the same from step to step, so that the picture holds still, unless a step needs more lines.
-    In a very short pane, `urgent` lists take the storage's place.
+    The lists grow with their `list_lines` up to a usual height, and then the picture holds still, unless the selected
+    step needs more than that. In a very short pane, `urgent` lists take the storage's place.
     """
     prompt = max(1, min(prompt_lines, height // 4))
     room = height - prompt - _HINT
-    storage = max(_LEAST_STORAGE, min(round(room * 0.34), 7 + (room - 20) // 7))
-    usual = max(_LEAST_LISTS, room // 4 if room < 28 else room * 32 // 100)
-    most = max(usual, min(room - _LEAST_GRID - _LEAST_STORAGE, room * (42 if long_list else 55) // 100))
-    if urgent and most < min(list_lines + _FRAME, _READABLE_LISTS):
-        return prompt, 0, max(_LEAST_LISTS, room - _LEAST_GRID)
-    lists = max(usual, min(list_lines + _FRAME, most))
-    # The grid and the storage give up rows in turn.
-    storage = max(_LEAST_STORAGE, min(storage - (lists - usual) // 2, room - lists - _LEAST_GRID))
-    return prompt, storage, lists
+    usual = max(_LEAST_LISTS, min(room // 4, max(list_lines, 3) + _FRAME))
+    most = max(usual, min(room - _LEAST_PICTURE, room * (42 if long_list else 50) // 100))
+    if urgent and most < min(step_lines + _FRAME, _READABLE_LISTS):
+        return prompt, max(_LEAST_LISTS, room - _LEAST_GRIDS)
+    return prompt, max(usual, min(step_lines + _FRAME, most))

@@ -1,12 +1,13 @@
-"""Decides which tensor the scope shows, and fetches the cells that are in sight."""
+"""Decides which tensor the picture shows, and fetches what is in sight."""
 
 from collections.abc import Awaitable, Callable
 from itertools import takewhile
 
 from tensorscope.core.errors import EngineLost
 from tensorscope.protocol.session import Preview
-from tensorscope.protocol.tensor import Inspect, Read, Step, TensorRef
-from tensorscope.render.tensor.picture import Picture
+from tensorscope.protocol.tensor import Inspect, Step, TensorRef
+from tensorscope.render.tensor.needs import Urgency, next_need
+from tensorscope.render.tensor.scene import Scene
 from tensorscope.ui.pane import Pane
 from tensorscope.ui.panes.tensor.variable_list import VariableList
 from tensorscope.ui.panes.tensor.view import TensorView
@@ -28,8 +29,9 @@ class TensorLoader:
         self._view = view
         self._variables = variables
         self._seen: Step | None = None
+        self._is_fetching = False
 
-    def soon(self, work: Callable[[], Awaitable[object]], group: str = "picture") -> None:
+    def soon(self, work: Callable[[], Awaitable[object]], group: str | None = "picture") -> None:
         """Run a look in the background; the newest in a group wins."""
 
         async def look() -> None:
@@ -56,8 +58,9 @@ class TensorLoader:
         if new and _misses_a_name(steps[-1]):
             chosen = next((index for index in new if steps[index].error and not _misses_a_name(steps[index])), chosen)
         for index in new:
-            if index <= chosen and ((step := steps[index]).name or step.operand is not None):
-                self.ref = TensorRef(step.name) if step.name else TensorRef(step=index + 1, stage=step.operand)
+            if index <= chosen and ((step := steps[index]).has_picture or step.name):
+                name = step.name or step.shown
+                self.ref = TensorRef(name) if name else TensorRef(step=index + 1, stage=step.operand)
                 break
         return chosen
 
@@ -67,8 +70,8 @@ class TensorLoader:
         if stage is not None:
             return TensorRef(step=index + 1, stage=stage)
         number = next((n for n in range(index + 1, 0, -1) if steps[n - 1].has_picture), None)
-        if number == len(steps) and steps[-1].name:
-            return TensorRef(steps[-1].name)
+        if number == len(steps) and (name := steps[-1].name or steps[-1].shown):
+            return TensorRef(name)
         return TensorRef(step=number, stage=steps[number - 1].operand) if number else None
 
     async def refresh(self) -> None:
@@ -87,14 +90,31 @@ class TensorLoader:
         if step and step.tensor:
             ending = code if len(code) <= _LONGEST_TITLE else "…" + code[1 - _LONGEST_TITLE :]
             await self._show(_PREVIEW, f"preview: {ending}")
-        elif not code and self._view.picture and self._view.picture.details.ref == _PREVIEW:
+        elif not code and self._view.scene and self._view.scene.result.details.ref == _PREVIEW:
             await self._show_subject()
         return step
 
-    async def fill_in(self) -> None:
-        if picture := self._view.picture:
-            await self._fetch(picture)
-            self._view.redraw()
+    def fetch(self) -> None:
+        """Fill the picture in, once what the last key changed is on screen."""
+        if not self._is_fetching and self._view.scene:
+            self._is_fetching = True
+            self._view.call_after_refresh(self._start_fetching)
+
+    def _start_fetching(self) -> None:
+        if self._shared.session.is_current and (page := self._view.page) and next_need(page):
+            self.soon(self._fill_in, None)
+        else:
+            self._is_fetching = False
+
+    async def _fill_in(self) -> None:
+        try:
+            while self._shared.session.is_current and (page := self._view.page) and (need := next_need(page)):
+                index = page.scene.active.index
+                need.take(await self._shared.engine.ask(need.request))
+                if need.urgency is not Urgency.AHEAD or page.scene.active.index != index:
+                    self._view.redraw()
+        finally:
+            self._is_fetching = False
 
     async def _show_subject(self) -> None:
         if not (self.ref and await self._show(self.ref)):
@@ -104,18 +124,15 @@ class TensorLoader:
         details = await self._shared.engine.ask(Inspect(ref))
         if details is None:
             return False
-        picture = Picture(details, title)
+        scene = Scene(details, title)
         if ref.step is not None:
-            picture.title = f"step {ref.step}: {picture.name}"
-        if self._view.picture:
-            picture.follow(self._view.picture)
-        await self._fetch(picture)
+            scene.result.title = f"step {ref.step}: {scene.result.name}"
+        if self._view.scene:
+            scene.follow(self._view.scene)
+        page = self._view.page_for(scene)
+        while need := next_need(page, Urgency.QUICK):
+            need.take(await self._shared.engine.ask(need.request))
         if ref != _PREVIEW:
             self._shared.current_tensor = details.name if details.code else None
-        self._view.show(picture)
+        self._view.show(page)
         return True
-
-    async def _fetch(self, picture: Picture) -> None:
-        picture.forget_if_large()
-        if slots := self._view.missing(picture):
-            picture.add(await self._shared.engine.ask(Read(picture.details.ref, slots)))

@@ -14,33 +14,46 @@ from tensorscope.core.steps.script import opened_path
 from tensorscope.core.text.names import pick_word
 from tensorscope.core.text.quantities import parse_count
 from tensorscope.protocol.tensor import Complete, Inspect, TensorRef
-from tensorscope.render.styles import MUTED
+from tensorscope.render.styles import KEY, MUTED
 from tensorscope.render.tensor import steps
+from tensorscope.render.tensor.page import WIDE
+from tensorscope.render.tensor.picture import Picture
 from tensorscope.render.text import plain
 from tensorscope.session import StepSource
 from tensorscope.ui.pane import OpenPane, Shared
-from tensorscope.ui.panes.tensor import writers
+from tensorscope.ui.panes.tensor import choices, writers
 from tensorscope.ui.panes.tensor.heights import share_out
 from tensorscope.ui.panes.tensor.loader import TensorLoader
 from tensorscope.ui.panes.tensor.prompt import Prompt
 from tensorscope.ui.panes.tensor.session_pane import SessionPane
 from tensorscope.ui.panes.tensor.step_list import StepList
 from tensorscope.ui.panes.tensor.variable_list import VariableList
-from tensorscope.ui.panes.tensor.view import TensorView
+from tensorscope.ui.panes.tensor.view import Errand, TensorView
 from tensorscope.ui.widgets.canvas import Canvas
 
 EXAMPLE = StepSource.of_code("x = torch.arange(12.).view(3, 4)", "y = x.transpose(0, 1)")
-_WIDE = 110
+_INVITATION = Text.assemble(
+    "New here? Type ",
+    ("x @ y", KEY),
+    ", then ",
+    ("esc", KEY),
+    " and the arrows. ",
+    ("F7", KEY),
+    " has lessons.",
+    style=MUTED,
+)
 
 
 class TensorPane(SessionPane):
     HELP = (
-        "Type Python with torch, np, nn, F and einops. The grid shows a tensor as you index it, and the strip shows "
-        "its flat storage; one cursor links them. A colour belongs to the slot that an element was born in, so a view "
-        "moves colours in the grid and a copy moves them in the storage. A “reads” row is the order in which a tensor "
-        "walks its storage. Marks: [cursor], (same slot), written*, and + for a slot that is read more than once."
+        "Type Python with torch, np, nn, F and einops. The grids show a result and its inputs as you index them, and "
+        "Storage shows the flat memory under them. The ‹lit› elements made the one under the [cursor].\n\n"
+        "Views and copies are coloured by origin: an element keeps the colour of the slot that it was first stored in. "
+        "Computed results are coloured by value: blue above zero, red below, and pink for NaN.\n\n"
+        "A “reads” row numbers the slots in the order that a tensor reads them, with + for a slot that it reads again. "
+        "Round brackets mark another element in the cursor's slot, and a star marks what the step wrote."
     )
-    SETTINGS = ("show", "step", "stage", "cursor", "view", "prompt")
+    SETTINGS = ("show", "step", "stage", "cursor", "view", "prompt", *choices.SETTINGS)
     DEFAULT_CSS = """
     TensorPane #chevrons { width: 5; padding-left: 1; color: $text-muted; }
     TensorPane #entry { height: auto; }
@@ -49,20 +62,22 @@ class TensorPane(SessionPane):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,enter", "focus_prompt", show=False),
-        Binding("ctrl+t", "lists", "lists", tooltip="go to the steps, then to the variables"),
+        Binding("ctrl+t", "lists", "steps", tooltip="go to the steps, then to the variables"),
+        Binding("m", "bench", "Bench", tooltip="time the step's matrix products in Bench"),
         Binding("ctrl+r", "rearrange", "rearrange", tooltip="start a rearrange, with the left side filled in"),
     ]
 
     def __init__(self, shared: Shared) -> None:
         super().__init__(shared)
-        self._view, self._prompt = TensorView(), Prompt()
+        self._view, self._prompt = TensorView(lambda: self._loader.fetch()), Prompt()
         self._steps, self._variables = StepList(shared.session), VariableList(self)
         self._lists = Horizontal(self._steps, self._variables)
         self._hint_text = Text()
-        self._hint = Canvas(lambda width, height: [self._hint_text], id="hint")
-        self._loader = TensorLoader(self, self._view, self._variables)
+        self._hint = Canvas(lambda width, height: [self._hint_text or self._invitation()], id="hint")
+        self._loader: TensorLoader = TensorLoader(self, self._view, self._variables)
         self._variables_in_front = shared.startup.live
         self._stale = False
+        self._is_example = False
 
     def compose(self) -> ComposeResult:
         yield self._view
@@ -74,9 +89,7 @@ class TensorPane(SessionPane):
         self._session.listeners.append(self._session_changed)
         self._arrange(self.app.size.width, self.app.size.height - 2)
         startup = self.shared.startup
-        is_example = not (startup.file or startup.code or startup.live)
-        if is_example:
-            self._prompt.placeholder = "type Python, such as y.contiguous()"
+        self._is_example = is_example = not (startup.file or startup.code or startup.live)
         self._begin(EXAMPLE if is_example else None)
 
     def enter(self) -> None:
@@ -85,6 +98,7 @@ class TensorPane(SessionPane):
             self.attempt(self._session.work)
 
     async def configure(self, settings: Mapping[str, str]) -> None:
+        self._is_example = False
         await self._session.work()
         self._catch_up_with_steps()
         self.workers.cancel_group(self, "picture")
@@ -101,12 +115,16 @@ class TensorPane(SessionPane):
                 raise InputError(f"there is no tensor named {settings['show']!r} to show")
         self._arrange()
         await self._look_again()
+        if self._view.scene:
+            choices.configure(self._view.scene, settings)
+            self._view.lay_out_again()
         if "cursor" in settings:
             self._view.go_to(settings["cursor"])
         if settings.get("prompt", "") != self._prompt.text:
             self._prompt.fill(settings.get("prompt", ""))
 
     def _run(self, code: str) -> None:
+        self._is_example = False
         self._enter_typed(code)
         self._steps.opened = False
         self._steps.select(len(self._session.steps) - 1)
@@ -139,12 +157,18 @@ class TensorPane(SessionPane):
 
     async def _look_again(self) -> None:
         await self._loader.refresh()
+        self._arrange()
         if self._prompt.text:
             await self._preview()
 
     async def _preview(self) -> None:
         step = await self._loader.preview(self._prompt.text.strip() if self._prompt.has_focus else "")
         self._set_hint(steps.preview_line(step) if step else Text())
+
+    def _invitation(self) -> Text:
+        """For as long as the example is all that there is."""
+        is_untouched = self._is_example and len(self._session.steps) <= len(EXAMPLE.entries) and not self._prompt.text
+        return _INVITATION if is_untouched else Text()
 
     def _set_hint(self, text: Text) -> None:
         self._hint_text = text
@@ -154,21 +178,23 @@ class TensorPane(SessionPane):
         width, height = width or self.size.width, height or self.size.height
         if not width:
             return
-        wide = width >= _WIDE
+        narrow = max(42, width * 35 // 100)
+        is_open = self._steps.has_focus or self._steps.opened
+        # The variables give way to a table of operations that would be cut short.
+        wide = width >= WIDE and not (is_open and self._steps.width_wanted > width - narrow - 2)
         self._steps.display = wide or not self._variables_in_front
         self._variables.display = wide or self._variables_in_front
-        narrow = max(42, width * 36 // 100)
         self._variables.styles.width = "1fr" if not wide else width - narrow if self._variables_in_front else narrow
         wanted = (
             height
             if self._variables_in_front
-            else self._steps.height_wanted(width - 2 - narrow * wide, (height - 12) // 2)
+            else self._steps.height_wanted(width - 2 - narrow * wide, (height - 12) // 3)
         )
-        urgent = self._variables_in_front or self._steps.has_focus or self._steps.opened or self._steps.failed
+        urgent = self._variables_in_front or is_open or self._steps.failed
         lines = self._prompt.wrapped_document.height
-        prompt, storage, lists = share_out(height, lines, wanted, self._variables_in_front, urgent)
+        listed = max(len(self._session.steps) + wanted - 1, self._variables.rows.count * wide)
+        prompt, lists = share_out(height, lines, listed, wanted, self._variables_in_front, urgent)
         self._prompt.styles.height, self._lists.styles.height = prompt, lists
-        self._view.set_storage_height(storage)
         self._steps.redraw()
 
     def on_resize(self) -> None:
@@ -201,6 +227,7 @@ class TensorPane(SessionPane):
         self._loader.soon(complete, "preview")
 
     def on_step_list_selected(self) -> None:
+        self.refresh_bindings()
         self._arrange()
         self._loader.point_at(self._loader.ref_at(self._steps.index, self._steps.stage))
 
@@ -213,17 +240,22 @@ class TensorPane(SessionPane):
 
     def on_rows_chosen(self) -> None:
         self._loader.point_at(TensorRef(self._variables.selected or ""))
-        self.screen.set_focus(self._view.grid)
+        self.screen.set_focus(self._view)
 
-    def on_tensor_view_wants(self, message: TensorView.Wants) -> None:
-        if message.what == "cells":
-            if self.shared.engine.busy:
-                self._view.redraw()
-            self._loader.soon(self._loader.fill_in, "cells")
-        elif message.what == "go":
-            self.attempt(self._go_to)
-        else:
-            self._act_on_picture(message.what)
+    def on_tensor_view_asks(self, message: TensorView.Asks) -> None:
+        self.attempt(self._go_to if message.errand is Errand.GO_TO else self._open_bits)
+
+    def on_tensor_view_writes(self, message: TensorView.Writes) -> None:
+        self._write(message.operation)
+
+    async def _open_bits(self) -> None:
+        self.post_message(OpenPane("dtypes", writers.bits_under_cursor(self._picture)))
+
+    @property
+    def _picture(self) -> Picture:
+        if self._view.picture is None:
+            raise InputError("There is no tensor yet.")
+        return self._view.picture
 
     async def _go_to(self) -> None:
         from tensorscope.ui.widgets.dialogs import AskText
@@ -231,14 +263,9 @@ class TensorPane(SessionPane):
         if place := await self.app.push_screen_wait(AskText("Go to", "An index such as 2, 1 or a slot such as slot 6")):
             self._view.go_to(place)
 
-    def _act_on_picture(self, what: str) -> None:
+    def _write(self, operation: str) -> None:
         try:
-            if (picture := self._view.picture) is None:
-                raise InputError("There is no tensor yet.")
-            if what == "bits":
-                self.post_message(OpenPane("dtypes", writers.bits_under_cursor(picture)))
-                return
-            code = writers.write(what, picture)
+            code = writers.write(operation, self._picture)
         except InputError as error:
             self.notify(str(error), severity="error")
             return
@@ -251,6 +278,8 @@ class TensorPane(SessionPane):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "cancel":
             return bool(self._session.waiting or self._prompt.text)
+        if action == "bench":
+            return not self._prompt.has_focus and bool(self._steps.step and self._steps.step.products)
         return super().check_action(action, parameters)
 
     def action_focus_prompt(self) -> None:
@@ -262,6 +291,10 @@ class TensorPane(SessionPane):
         self._arrange()
         self.screen.set_focus(self._variables.rows if self._variables_in_front else self._steps)
 
+    def action_bench(self) -> None:
+        if self._steps.step:
+            self.post_message(OpenPane("bench", writers.products_to_time(self._steps.step)))
+
     def action_cancel(self) -> None:
         if self._session.waiting:
             self._session.drop_waiting()
@@ -269,4 +302,4 @@ class TensorPane(SessionPane):
             self._prompt.fill("")
 
     def action_rearrange(self) -> None:
-        self._act_on_picture("rearrange")
+        self._write("rearrange")

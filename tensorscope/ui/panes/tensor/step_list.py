@@ -8,6 +8,7 @@ from textual import events
 from textual.binding import Binding, BindingType
 from textual.message import Message
 
+from tensorscope.protocol.tensor import Step
 from tensorscope.render.styles import MUTED
 from tensorscope.render.tensor import steps
 from tensorscope.session import Session
@@ -56,6 +57,14 @@ class StepList(Canvas, can_focus=True):
     def height_wanted(self, width: int, spare: int) -> int:
         """With `spare` lines to be had cheaply, the step opens further."""
         return len(self._selected_block(width, spare)) + len(self._waiting(width))
+
+    @property
+    def step(self) -> Step | None:
+        return self._session.steps[self.index] if self._has_selection else None
+
+    @property
+    def width_wanted(self) -> int:
+        return steps.table_width(self.step) if self.step else 0
 
     @property
     def failed(self) -> bool:

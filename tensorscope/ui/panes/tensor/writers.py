@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 from tensorscope.core.errors import InputError
 from tensorscope.core.layout.axes import pattern_side
-from tensorscope.render.tensor.picture import Picture
+from tensorscope.protocol.tensor import Step
+from tensorscope.render.tensor.picture import Picture, subscript
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,17 @@ def bits_under_cursor(picture: Picture) -> dict[str, str]:
     cell = picture.cells.get(picture.slot)
     if cell is None or cell.bits is None:
         raise InputError("There are no bits to read here.")
-    element = f"{picture.name}[{', '.join(map(str, picture.index)) or '()'}]"
+    element = picture.name + subscript(picture.index)
     source = element if picture.on_element else f"slot {picture.slot} of {picture.facts.storage}"
     stored_as = {"qint8": "int8", "quint8": "uint8", "qint32": "int32"}.get(picture.facts.dtype, picture.facts.dtype)
     settings = {"dtype": stored_as, "value": hex(cell.bits), "source": source}
     if picture.on_element and picture.details.code:
         settings |= {"tensor": picture.details.name, "index": ",".join(map(str, picture.index))}
     return settings
+
+
+def products_to_time(step: Step) -> dict[str, str]:
+    """The settings that put a step's matrix products in Bench's form."""
+    shapes = dict.fromkeys("x".join(map(str, each[each.batch == 1 : 4])) for each in step.products)
+    dtypes = dict.fromkeys(each.rating for each in step.products if each.rating)
+    return {"shape": " ".join(shapes), "dtype": " ".join(dtypes) or "auto"}
