@@ -1,6 +1,8 @@
 import gc
+import re
 import sys
 import tracemalloc
+from pathlib import Path
 
 import pytest
 import torch
@@ -172,3 +174,9 @@ def test_neither_our_memory_nor_the_report_grows_with_ten_times_the_steps(monkey
         finally:
             tracemalloc.stop()
     assert many[0] - few[0] < 100 and many[1] - few[1] < 4000
+
+
+def test_the_manuals_example_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs/trace.md").read_text(encoding="utf-8")
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[-1], {})
+    assert "Alive at the peak" in capsys.readouterr().out

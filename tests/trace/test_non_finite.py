@@ -42,6 +42,19 @@ def test_where_it_first_appears(profile, source, line, kind, backward):
 
 
 @pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("torch.tensor([0.0, 1e30]).square()", "The result is beyond float32's"),
+        ("torch.zeros(2) ** -3", "An input is zero"),
+        ("torch.tensor(-1.0).sqrt()", "not defined for them"),
+        ("q = torch.full((1, 1, 2, 2), 1e30); F.scaled_dot_product_attention(q, q, q)", "overflow inside"),
+    ],
+)
+def test_the_cause(profile, source, words):
+    assert words in profile(source, nan="on").non_finite.cause
+
+
+@pytest.mark.parametrize(
     "source",
     [
         loop(),

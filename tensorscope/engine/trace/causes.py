@@ -57,7 +57,7 @@ def _explain(copy: CopyFacts) -> Explanation:
     fix: str | None
     if copy.devices[0] != copy.devices[1]:
         cast = f", as {copy.dtypes[1]}" if copy.dtypes[0] != copy.dtypes[1] else ""
-        fix = f"Create the tensor on {copy.devices[1]}, or move it once and keep it there."
+        fix = f"If it is the same each time, move it once and keep it on {copy.devices[1]}."
         cause = f"{_as_call(who)} moves it from {copy.devices[0]} to {copy.devices[1]}{cast}."
         return Explanation(CopyKind.TRANSFER, cause, fix)
     if copy.op == "_pin_memory" or copy.op in FROM_OUTSIDE:
@@ -106,7 +106,7 @@ def _cast(copy: CopyFacts, who: str) -> Explanation:
             return Explanation(CopyKind.AUTOCAST, f"Autocast casts a parameter of {who} {change}.", fix)
         return Explanation(CopyKind.AUTOCAST, f"Autocast casts an input of {who} {change}.")
     is_avoidable = who in _ASKED_CASTS and not copy.is_trained
-    fix = f"Create it as {copy.dtypes[1]}, or cast it once and keep the result." if is_avoidable else None
+    fix = f"Create it as {copy.dtypes[1]}, or if it is the same each time, cast it once." if is_avoidable else None
     return Explanation(CopyKind.CAST, f"{_as_call(who)} casts it {change}.", fix)
 
 

@@ -112,6 +112,9 @@ def _cause(event: OpEvent, made: MadeNonFinite) -> str:
         if "softmax" in op or "attention" in op:
             return "An input holds infinities. A row that is all −inf, as when every position is masked, gives 0 ÷ 0."
         return "An input holds infinities, and inf − inf, 0 × inf and inf ÷ inf are NaN."
+    highest = max((max(-each.least, each.most) for each in made.inputs), default=0)
+    if not event.info.is_pointwise and highest > math.sqrt(torch.finfo(made.result.dtype).max):
+        return "The inputs are finite, but so large that their products can overflow inside the operation."
     return "The inputs are finite, but the operation is not defined for them, as for 0 ÷ 0 or the root of a negative."
 
 
