@@ -20,6 +20,13 @@ def layout_of(tensor: torch.Tensor) -> Layout:
     return Layout(tuple(tensor.shape), tuple(tensor.stride()), int(tensor.storage_offset()))
 
 
+def is_leaf(tensor: torch.Tensor) -> bool:
+    try:
+        return tensor.is_leaf
+    except RuntimeError:  # A view whose base was written to in a way that autograd cannot follow.
+        return False
+
+
 def tensors_in(value: object) -> list[torch.Tensor]:
     """Those in an operation's arguments or result."""
     if isinstance(value, torch.Tensor):

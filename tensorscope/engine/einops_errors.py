@@ -16,6 +16,8 @@ from tensorscope.core.text.units import listing, plural
 
 Shape = tuple[int, ...]
 _DEEPEST_EINSUM_FRAME = 12
+_SIDE = r"(?:[\w\s.…]|\([\w\s.…]*\))*"
+_WELL_FORMED = re.compile(f"{_SIDE}->{_SIDE}")
 
 
 def explain(error: BaseException) -> str:
@@ -35,7 +37,7 @@ def explain(error: BaseException) -> str:
             continue
         pattern, tensor, lengths, reduction = found
         shapes = _shapes(tensor if isinstance(tensor, list) else [tensor])
-        if not (shapes and isinstance(pattern, str) and pattern.count("->") == 1):
+        if not (shapes and isinstance(pattern, str) and _WELL_FORMED.fullmatch(pattern)):
             return ""
         if len(set(shapes)) > 1:
             return f"A list is stacked first, so its shapes must agree, but it has {listing([*map(str, {*shapes})])}."

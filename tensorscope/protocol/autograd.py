@@ -9,7 +9,7 @@ class AutogradRole(StrEnum):
 
     LEAF = "leaf"
     """Backward fills its `.grad`."""
-    GRADIENT = "gradient"
+    GRADIENT = "grad"
     SAVED = "saved"
     """A graph keeps its memory for backward."""
 

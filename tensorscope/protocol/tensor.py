@@ -149,7 +149,7 @@ class Step:
     warnings: tuple[Hazard, ...] = ()
     hints: tuple[Hint, ...] = ()
     graph: Graph | None = None
-    """Of the result, as it was when the step ended."""
+    """Of the result, as it was when the step ended. After a failed backward pass, the graph that it was given."""
     backward: BackwardPass | None = None
     error: StepError | None = None
     output: str = ""
@@ -158,10 +158,6 @@ class Step:
     replay: ReplayFacts = field(default_factory=ReplayFacts)
     listing: Listing | None = None
     origin: tuple[int, ...] | None = None
-
-    @property
-    def drawn_graph(self) -> Graph | None:
-        return self.backward.graph if self.backward else self.graph
 
     @property
     def has_picture(self) -> bool:
@@ -229,6 +225,9 @@ class TensorDetails:
     input_count: int = 0
     operators: tuple[str, ...] = ()
     """What goes between the inputs, such as @."""
+    graph: Graph | None = None
+    backward: BackwardPass | None = None
+    """For a gradient: the latest pass."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ CASES = [
     (f"{W} | h = nn.ReLU(inplace=True)(w.sigmoid()) | h.sum().backward()", 2, "inplace=True", None),
     (f"{W} | w.grad = w.data * 1 | loss = w @ w | torch.optim.SGD([w], 1).step() | {BACK}", 4, "optimizer", None),
     (f"{W} | loss = w.exp().sum() | {BACK} | {BACK}", 3, "exp in step 2", "loss.backward(retain_graph=True)"),
-    (f"{W} | h = w.exp() | h.sin().sum().backward() | h.cos().sum().backward()", 3, "through h", "h = h.detach()"),
+    (f"{W} | h = w.exp() | h.sum().backward() | h.max().backward()", 3, "again", "h.sum().backward(retain_graph=True)"),
     (f"{CELL} | {LOOP}", 2, "through state", "state = state.detach()"),
     (f"{LSTM} | {LOOP}", 2, "through state[", "state = tuple(part.detach() for part in state)"),
     (f"{W} | w -= 1", 2, "w is a leaf", "with torch.no_grad(): w -= 1"),

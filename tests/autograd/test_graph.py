@@ -10,13 +10,13 @@ from tensorscope.engine.observe.subscriber import Subscriber
 from tensorscope.engine.tensor.autograd import nodes
 from tensorscope.protocol.autograd import AutogradRole, SavedState
 from tensorscope.protocol.tensor import ListInFull, ListVariables
-from tensorscope.render.tensor import graph as drawing
+from tensorscope.render.tensor.graph import GraphDrawing, step_sentences
 
 LAYER = "x, w = torch.randn(8, 64), torch.randn(64, 64, requires_grad=True)", "h = (x @ w).relu()"
 
 
 def drawn(step, width=78, height=24):
-    return [line.plain for line in drawing.lines(step.drawn_graph, step.backward, width, height)]
+    return [line.plain for line in GraphDrawing.of(step).lines(width, height)]
 
 
 def test_each_node_shows_what_it_saved(prompt):
@@ -67,7 +67,7 @@ def test_looking_keeps_nothing_alive_and_reruns_no_checkpoint(prompt):
 
 def test_backward_shows_the_graph_as_it_was_and_frees_it(prompt):
     step = prompt.run(*LAYER, "loss = h.sum()", "loss.backward()")
-    assert drawing.title(step.drawn_graph, step.backward) == "Graph of loss · kept 4,096 B until backward"
+    assert GraphDrawing.of(step).title == "Graph of loss · kept 4,096 B until backward"
     after = prompt.run("loss")
     assert after.graph.keeps_bytes == 0
     assert "freed by backward" in "".join(drawn(after))
@@ -111,7 +111,17 @@ def test_two_and_four_make_six(prompt):
         (("layer.weight",), forward),
     ]
     assert (step.backward.forward_flops, step.backward.flops) == (forward, step.flops)
-    assert "2 + 4 = 6" in drawing.step_sentences(step)[-1].plain
+    assert "2 + 4 = 6" in step_sentences(step)[-1].plain
+
+
+def test_a_model_made_in_the_same_step_is_named(prompt):
+    step = prompt.run("def f():\n    net = nn.Linear(2, 2)\n    net(torch.ones(3, 2)).sum().backward()", "f()")
+    assert [each.gradient_of for each in step.backward.products] == [("net.weight",)]
+
+
+def test_a_view_that_autograd_cannot_follow_is_still_a_variable(prompt):
+    prompt.run("w = torch.ones(2, 2, requires_grad=True)", "row = w.unbind()[0]", "with torch.no_grad(): w.mul_(2)")
+    assert prompt.run("row", "row = None").error is None
 
 
 def test_variables_are_marked(prompt):
@@ -126,10 +136,11 @@ def test_variables_are_marked(prompt):
 
 def test_the_node_that_made_a_nan_is_drawn_however_little_room_there_is(prompt):
     prompt.run("w = torch.zeros(3, requires_grad=True)", "loss = w.sqrt().exp().sin().cos().tanh().sum()")
-    lines = drawn(prompt.run("loss.backward()"), height=3)
+    step = prompt.run("loss.backward()")
+    lines = drawn(step, height=3)
     assert len(lines) == 3
     assert [line.split()[1] for line in lines if "starts here" in line] == ["sqrt"]
-    assert "4 more operations" in lines[-1]
+    assert GraphDrawing.of(step).left_out(78, 3).startswith("3 more operations")
 
 
 def test_a_graph_beyond_the_limit_is_said_to_be_larger(prompt):
@@ -137,7 +148,7 @@ def test_a_graph_beyond_the_limit_is_said_to_be_larger(prompt):
     names = prompt.context.workspace.names
     exec(f"y = w\nfor _ in range({nodes.MOST_NODES}): y = y.sin()", names)
     step = prompt.run("z = y.sin()")
-    assert "keeps over " in drawing.title(step.graph, None)
+    assert "keeps over " in GraphDrawing.of(step).title
     assert step.listing.keeps_bytes is None
 
 

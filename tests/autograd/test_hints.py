@@ -76,10 +76,10 @@ HITS = {
         ("with torch.autocast('cpu'): torch.ones(1, 1) @ torch.arange(7e4, 70008)[None]", "outside autocast"),
     ],
     "lost-update": [
-        ("w = torch.ones(4).bfloat16() | w -= 1e-4", "4 of 4 elements of w, since 1 - 1e-4 is 1 again in bfloat16"),
+        ("w = torch.ones(4).bfloat16() | w -= 1e-4", "of w in 4 of 4 elements, since 1 - 1e-4 is 1 again in bfloat16"),
         ("w = torch.ones(4).half() | w.mul_(0.99999)", "float16"),
         ("n = torch.tensor(2. ** 24) | n += 1", "float64"),
-        (f"{HALF.format('bfloat16')} | torch.optim.SGD([w], 1e-3).step()", "2 of 3 elements of w"),
+        (f"{HALF.format('bfloat16')} | torch.optim.SGD([w], 1e-3).step()", "of w in 2 of 3 elements"),
         (f"{HALF.format('bfloat16')} | torch.optim.AdamW([w], foreach=True).step()", "float32"),
     ],
     "non-leaf-grad": [
@@ -93,6 +93,9 @@ CORRECT = [
     "m = torch.full((2,), torch.finfo(torch.float32).min) | m + m | m.half()",
     "x = torch.zeros(3, requires_grad=True) | x.norm().backward() | x.std().backward() | (x ** 0).sum().backward()",
     f"{ROOTS} | torch.where(d > 0, d.clamp(min=1e-6).sqrt(), 0).sum().backward()",
+    "torch.ones(2, 2).masked_fill(torch.eye(2) > 0, -1e9).half()",
+    "torch.distributions.Uniform(0, 1, validate_args=False).log_prob(torch.tensor(2.))",
+    f"{HALF.format('float16')} | scaler = torch.GradScaler('cpu') | scaler.scale(w.float().sum()).backward()",
     "y = torch.zeros(2)\ny /= y\ny[y.isnan()] = 0",
     "i = torch.arange(5.) | i[:, None] - i | i.view(-1, 1) * i.flip(0) | c = i[:, None].double() | (c * 2) - (i + 1)",
     "x = torch.randn(5, 3) | n = x.square().sum(1, keepdim=True) | n + x.square().sum(1) - 2 * x @ x.T",

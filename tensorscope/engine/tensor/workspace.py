@@ -233,7 +233,8 @@ class Workspace:
         notices = self._file_notices(run)
         if theirs:
             notices.append(f"This changed {listing(theirs)} in your program, and that cannot be undone.")
-        record.step = explainer.finish(replace(record.step, replay=replay, notices=tuple(notices)), self.names)
+        record.step = replace(record.step, replay=replay, notices=tuple(notices))
+        explainer.finish(record, self.names)
         return record
 
     def _before(self, given: list[Variable], effects: SideEffects, pure: bool) -> Before:

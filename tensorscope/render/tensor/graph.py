@@ -1,18 +1,22 @@
 """An autograd graph as a tree from the result back to the leaves, and what backward's matmuls were for."""
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from rich.text import Text
 
 from tensorscope.core.text import units
 from tensorscope.protocol.autograd import BackwardPass, GradientProduct, Graph, GraphRow, SavedState, SavedTensor
-from tensorscope.protocol.tensor import LAST_RESULT, Step
+from tensorscope.protocol.tensor import LAST_RESULT, Step, TensorDetails
 from tensorscope.render.styles import ACCENT, BAD, GOOD, MUTED, STRONG
 from tensorscope.render.text import dotted, plain, spread
 
+_COLUMN_WIDTH, _WIDEST_COLUMN, _SHORTEST_COLUMN = 78, 120, 3
 _DEEPEST_BRANCH = 5
 _MOST_PRODUCTS_NAMED = 4
-_WORTH_A_SENTENCE = 1_000_000
+_LONGEST_MAIN_LINE = 5
+LARGE_GRAPH_BYTES = 1_000_000
 _STATES = {
     SavedState.OVERWRITTEN: (", since overwritten", BAD),
     SavedState.FREED: (", freed by backward", MUTED),
@@ -28,49 +32,70 @@ def _kept(graph: Graph) -> str:
     return "over " * (not graph.is_whole) + units.size(graph.keeps_bytes)
 
 
-def title(graph: Graph, backward: BackwardPass | None) -> str:
-    if backward and not backward.retained:
-        return f"Graph of {_name(graph)} · kept {_kept(graph)} until backward"
-    return f"Graph of {_name(graph)} · keeps {_kept(graph)} alive"
+@dataclass(frozen=True)
+class GraphDrawing:
+    """One node a line, in several columns if there is room. What tells the least is left out first."""
 
+    graph: Graph
+    backward: BackwardPass | None = None
 
-def height_wanted(graph: Graph) -> int:
-    return len(graph.rows) + (_operations_in(graph.rows) < graph.operations)
+    @classmethod
+    def of(cls, source: Step | TensorDetails) -> "GraphDrawing | None":
+        graph = source.backward.graph if source.backward else source.graph
+        return cls(graph, source.backward) if graph else None
 
+    @property
+    def title(self) -> str:
+        if self.backward and not self.backward.retained:
+            return f"Graph of {_name(self.graph)} · kept {_kept(self.graph)} until backward"
+        return f"Graph of {_name(self.graph)} · keeps {_kept(self.graph)} alive"
 
-def lines(graph: Graph, backward: BackwardPass | None, width: int, height: int) -> list[Text]:
-    """One node a line. Without room for all, those that tell the least are left out, and the last line counts them."""
-    rows = graph.rows
-    room = len(rows) if height_wanted(graph) <= height else max(1, height - 1)
-    shown = sorted(sorted(range(len(rows)), key=lambda n: _dullness(rows[n], backward))[:room])
-    nodes = [Text.assemble(" ", (branch, MUTED), _node(rows[n])) for n, branch in _branches(rows, shown)]
-    column = min(max(node.cell_len for node in nodes) + 2, width // 2)
-    drawn = []
-    for node, row in zip(nodes, (rows[n] for n in shown), strict=True):
-        node.truncate(column - 1, overflow="ellipsis", pad=True)
-        drawn.append(spread(Text.assemble(node, " ", _about(row, backward)), _bytes(row), width - 1))
-    if len(shown) < height_wanted(graph) and height > 1:
-        drawn.append(_left_out(graph, [rows[n] for n in shown], width))
-    return drawn
+    def _columns(self, width: int) -> int:
+        return max(1, min(width // _COLUMN_WIDTH, len(self.graph.rows) // _SHORTEST_COLUMN))
 
+    def height_wanted(self, width: int) -> int:
+        return math.ceil(len(self.graph.rows) / self._columns(width))
 
-def _operations_in(rows: Sequence[GraphRow]) -> int:
-    return sum(bool(row.op) and not row.is_repeat for row in rows)
+    def _shown(self, width: int, height: int) -> list[int]:
+        rows = self.graph.rows
+        by_interest = sorted(range(len(rows)), key=lambda n: _dullness(rows[n], self.backward))
+        return sorted(by_interest[: max(height, 1) * self._columns(width)])
 
+    def left_out(self, width: int, height: int) -> str:
+        """Empty if all is shown."""
+        shown = [self.graph.rows[n] for n in self._shown(width, height)]
+        count = self.graph.operations - sum(bool(row.op) and not row.is_repeat for row in shown)
+        nbytes = self.graph.keeps_bytes - sum(each.nbytes for row in shown for each in row.saved)
+        if count:
+            return units.plural(count, "more operation") + f", with {units.size(nbytes)}" * (nbytes > 0)
+        return "more leaves" * (len(shown) < len(self.graph.rows))
 
-def _left_out(graph: Graph, shown: Sequence[GraphRow], width: int) -> Text:
-    count = graph.operations - _operations_in(shown)
-    nbytes = graph.keeps_bytes - sum(each.nbytes for row in shown for each in row.saved)
-    words = f"and {units.plural(count, 'more operation')}" if count else "and more leaves"
-    return spread(Text(f" … {words}", MUTED), Text(units.size(nbytes) if nbytes else "", MUTED), width - 1)
+    def lines(self, width: int, height: int) -> list[Text]:
+        rows, shown, columns = self.graph.rows, self._shown(width, height), self._columns(width)
+        room = min(width // columns, _WIDEST_COLUMN)
+        nodes = [Text.assemble(" ", (branch, MUTED), _node(rows[n])) for n, branch in _branches(rows, shown)]
+        widest = min(max(node.cell_len for node in nodes) + 1, room // 2)
+        drawn = []
+        for node, row in zip(nodes, (rows[n] for n in shown), strict=True):
+            node.truncate(widest, overflow="ellipsis", pad=True)
+            drawn.append(spread(Text.assemble(node, " ", _about(row, self.backward)), _bytes(row), room - 1) + " ")
+        length = math.ceil(len(drawn) / columns)
+        return [Text().join(drawn[y::length]) for y in range(length)]
 
 
 def _dullness(row: GraphRow, backward: BackwardPass | None) -> tuple[bool, ...]:
     """What sorts first is shown first."""
     is_guilty = _made_non_finite(row, backward) or any(each.state is SavedState.OVERWRITTEN for each in row.saved)
-    has_figures = any(each.nbytes for each in row.saved) or bool(_products(row, backward))
+    keeps_memory = any(each.nbytes for each in row.saved)
     is_plain = bool(row.op) and not (row.saved or row.name)
-    return not is_guilty, row.parent is not None, not has_figures, row.is_repeat, is_plain
+    return (
+        not is_guilty,
+        row.parent is not None,
+        not _products(row, backward),
+        not keeps_memory,
+        row.is_repeat,
+        is_plain,
+    )
 
 
 def _branches(rows: Sequence[GraphRow], shown: Sequence[int]) -> Iterator[tuple[int, str]]:
@@ -133,26 +158,41 @@ def _bytes(row: GraphRow) -> Text:
 
 
 def step_sentences(step: Step) -> list[Text]:
-    """What a large graph keeps alive, and which gradient each of backward's matmuls made."""
+    """What the result's graph keeps alive, and which gradient each of backward's matmuls made."""
     told = []
-    if (graph := step.graph) and graph.keeps_bytes >= _WORTH_A_SENTENCE:
-        told.append(Text(f"Its graph keeps {_kept(graph)} alive for backward; no_grad or detach() would keep none."))
+    if (graph := step.graph) and graph.keeps_bytes >= LARGE_GRAPH_BYTES and not step.error:
+        told.append(Text(f"Its graph keeps {_kept(graph)} alive; no_grad or detach() would keep none."))
+    elif graph and step.tensor and step.tensor.shape:
+        told.append(dotted([plain(f"graph: {_main_line(graph)}"), f"keeps {_kept(graph)} alive"]))
     if (backward := step.backward) and backward.products:
         told.append(_gradients_made(backward))
         if forward := backward.forward_flops:
-            share = units.figures(2 * backward.flops / forward)
+            share = 2 * backward.flops / forward
             sums = f"forward {units.flops(forward)} + backward {units.flops(backward.flops)}"
-            whole = units.figures(2 + 2 * backward.flops / forward)
-            told.append(Text(f"{sums}: 2 + {share} = {whole} for each multiply-add"))
+            told.append(Text(f"{sums}: 2 + {units.figures(share, 2)} = {units.figures(2 + share, 2)} a multiply-add"))
     return told
 
 
+def _main_line(graph: Graph) -> str:
+    """From the result along each node's last input."""
+    last_input = {row.parent: n for n, row in enumerate(graph.rows)}
+    words: list[str] = []
+    n = last_input.get(None)
+    while n is not None and len(words) < _LONGEST_MAIN_LINE:
+        words.append(graph.rows[n].op or graph.rows[n].name or "a leaf")
+        n = last_input.get(n)
+    return " ← ".join(words + ["…"] * (n is not None))
+
+
 def _gradients_made(backward: BackwardPass) -> Text:
-    named, rest = backward.products[:_MOST_PRODUCTS_NAMED], len(backward.products) > _MOST_PRODUCTS_NAMED
-    parts = [
-        Text.assemble(
-            plain(each.op.strip("_"), ACCENT), " → ", plain(f"gradient of {units.listing(each.gradient_of)}", GOOD)
-        )
-        for each in named
-    ]
-    return dotted([*parts, Text("and more" * rest, MUTED)])
+    """In the order in which they ran."""
+    products = backward.products
+    if len(products) > _MOST_PRODUCTS_NAMED:
+        names = list(dict.fromkeys(name for each in products for name in each.gradient_of))
+        return Text.assemble("Its products made the gradients of ", plain(units.listing(names, 3), GOOD))
+    return dotted(
+        [
+            Text.assemble(plain(each.op, ACCENT), " → ", plain(f"gradient of {units.listing(each.gradient_of)}", GOOD))
+            for each in products
+        ]
+    )

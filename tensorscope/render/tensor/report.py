@@ -15,7 +15,8 @@ from tensorscope.core.text.names import clip
 from tensorscope.protocol.base import Reply, Request
 from tensorscope.protocol.tensor import Inspect, ListVariables, Step, TensorRef
 from tensorscope.render.styles import FRAME
-from tensorscope.render.tensor import graph, steps, variables
+from tensorscope.render.tensor import steps, variables
+from tensorscope.render.tensor.graph import GraphDrawing
 from tensorscope.render.tensor.needs import Urgency, next_need
 from tensorscope.render.tensor.page import Heights, Page
 from tensorscope.render.tensor.scene import Scene
@@ -67,13 +68,15 @@ class PrintedSteps:
             ]
         )
         parts: list[RenderableType] = [self._steps(width)] if self.history else []
+        graphs = []
         for ref in refs or [TensorRef(row.name) for row in rows[:1]]:
             if details := self.ask(Inspect(ref)):
                 parts.append(self._picture(Scene(details), width))
-        if step := next((each for each in reversed(self.history) if each.drawn_graph), None):
-            assert step.drawn_graph is not None
-            nodes = graph.lines(step.drawn_graph, step.backward, width - 2, _GRAPH_HEIGHT)
-            parts.append(_frame(graph.title(step.drawn_graph, step.backward), nodes, width))
+                graphs.append(GraphDrawing.of(details))
+        of_last_step = [GraphDrawing.of(step) for step in self.history[-1:] if not self.names]
+        for graph in filter(None, of_last_step if any(of_last_step) else graphs):
+            size = width - 2, _GRAPH_HEIGHT
+            parts.append(_frame(graph.title, graph.lines(*size), width, graph.left_out(*size)))
         if rows:
             widths = variables.column_widths(rows)
             lines = [Text.assemble(" ", variables.variable_line(row, width - 3, widths)) for row in rows]

@@ -71,7 +71,7 @@ def one_line(step: Step, number: int, width: int, selected: bool = False) -> Tex
 
 def brief(step: Step, number: int, width: int) -> list[Text]:
     """A step that is not selected."""
-    only_answers = step.output and step.effect is Effect.NONE and not _cautions(step)
+    only_answers = step.output and step.effect is Effect.NONE and not (step.hints or _cautions(step))
     if only_answers and "\n" not in step.output and len(step.output) + 2 <= width // 2:
         return [one_line(step, number, width)]
     output = step.output.split("\n") if step.output else []
@@ -80,7 +80,7 @@ def brief(step: Step, number: int, width: int) -> list[Text]:
         lines[-1] = Text(f"… {len(output) - _BRIEF_OUTPUT_LINES + 1:,} more lines", MUTED)
     if step.error:
         lines.append(plain(f"{step.error.type}: {step.error.message[:width]}".split("\n")[0], BAD))
-    lines += _cautions(step)
+    lines += [*map(_hint, step.hints), *_cautions(step)]
     return [step_line(step, number, width), *(Text.assemble(" " * INDENT, line) for line in lines)]
 
 
@@ -102,8 +102,9 @@ def details(step: Step, width: int, terse: bool = False) -> list[Text]:
             plain(f"changed {units.listing(changed, 6)}" if changed else "", "magenta"),
         ]
     )
+    # The end may be cut off, and a hint matters more than the cost.
+    paragraphs += [*map(_hint, step.hints), *graph.step_sentences(step)]
     paragraphs += [totals] * bool(totals)
-    paragraphs += graph.step_sentences(step)
     paragraphs += _cautions(step)
     return [line for paragraph in paragraphs for line in wrapped(paragraph, width - 1, INDENT)]
 
@@ -125,8 +126,7 @@ def _cost(step: Step) -> Text:
 
 
 def _cautions(step: Step) -> list[Text]:
-    cautions = (*step.notices, *(warning.message for warning in step.warnings))
-    return [*(plain(f"⚠ {told}", CAUTION) for told in cautions), *map(_hint, step.hints)]
+    return [plain(f"⚠ {told}", CAUTION) for told in (*step.notices, *(warning.message for warning in step.warnings))]
 
 
 def _hint(hint: Hint) -> Text:
@@ -157,13 +157,22 @@ def code_lines(step: Step) -> list[Text]:
 def worth_opening(step: Step) -> bool:
     """Whether the stages have something to show: a copy, a product or axis names."""
     ops = [stage for stage in step.stages if stage.effect]
-    return not step.error and len(ops) > 1 and any(op.effect is Effect.COPY or op.flops or op.tensor.axes for op in ops)
+    return (
+        not (step.error or step.backward)
+        and len(ops) > 1
+        and any(op.effect is Effect.COPY or op.flops or op.tensor.axes for op in ops)
+    )
 
 
 def chain(step: Step) -> list[Text]:
     """The stages on one line, when a copy is among several."""
     ops = [stage for stage in step.stages if stage.effect]
-    if step.error or not 2 <= len(ops) <= _LONGEST_CHAIN or not any(stage.effect is Effect.COPY for stage in ops):
+    if (
+        step.error
+        or step.backward
+        or not 2 <= len(ops) <= _LONGEST_CHAIN
+        or not any(stage.effect is Effect.COPY for stage in ops)
+    ):
         return []
     words = [
         plain(f"{op.name} (COPY {units.size(op.nbytes)})", CAUTION)

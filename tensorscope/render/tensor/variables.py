@@ -39,7 +39,8 @@ def variable_line(row: VariableRow, width: int, widths: tuple[int, int]) -> Text
     line.append(_shape(row).ljust(widths[1] * wide) + " ")
     kind = Text(" ".join([facts.dtype, *[facts.device] * (facts.device != "cpu")]), MUTED)
     if row.role:
-        kind = Text.assemble((row.role.value, ACCENT), " ", kind)
+        line.append(row.role.value, ACCENT).append(" ")
+        kind = kind if len(line) + len(kind) <= width else Text()
     sharing = plain(f"overlaps {', '.join(row.overlaps)}") if row.overlaps else Text("no overlap", MUTED)
     both = kind + " " + sharing
     return line.append_text(

@@ -3,6 +3,7 @@
 import ast
 import re
 import traceback
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from types import FrameType
@@ -10,7 +11,7 @@ from types import FrameType
 import torch
 
 from tensorscope.core.steps import statements
-from tensorscope.engine.arrays import tensors_in
+from tensorscope.engine.arrays import is_leaf, tensors_in
 from tensorscope.engine.observe import torch_private
 from tensorscope.engine.observe.sites import Line
 from tensorscope.engine.observe.subscriber import Call
@@ -151,7 +152,7 @@ def _used_twice(failure: Failure) -> Cause:
     whole = name.partition("[")[0]
     detached = f"{name}.detach()" if whole == name else f"tuple(part.detach() for part in {whole})"
     detach = [Fix(f"{whole} = {detached}", 0, "before the next batch uses it")] if whole.isidentifier() else []
-    return Cause(told, freed.freed_at, tuple(detach))
+    return Cause(told, freed.freed_at, tuple(detach) or retain)
 
 
 def _retaining(place: Place) -> tuple[Fix, ...]:
@@ -191,8 +192,13 @@ def non_leaves_asked_for_grad(tree: ast.AST, scope: Mapping[str, object]) -> Ite
         match node:
             case ast.Attribute(ast.Name(name), "grad", ast.Load()):
                 value = scope.get(name)
-                if isinstance(value, torch.Tensor) and not (value.is_leaf or value.retains_grad):
+                if isinstance(value, torch.Tensor) and not (is_leaf(value) or value.retains_grad or _has_grad(value)):
                     yield name, value
+
+
+def _has_grad(tensor: torch.Tensor) -> bool:
+    with warnings.catch_warnings(action="ignore"):
+        return tensor.grad is not None
 
 
 def _grad_is_none(failure: Failure) -> Cause | None:

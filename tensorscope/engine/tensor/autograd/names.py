@@ -11,7 +11,7 @@ from tensorscope.engine.observe.storages import Storage
 from tensorscope.engine.tensor.autograd import nodes
 from tensorscope.engine.tensor.autograd.history import AutogradHistory
 from tensorscope.engine.tensor.state.storage import StepStorages
-from tensorscope.engine.tensor.state.unfold import is_optimizers_handle
+from tensorscope.engine.tensor.state.unfold import is_optimizers_handle, unfold
 from tensorscope.engine.tensor.state.variables import Variable, Variables
 from tensorscope.protocol.tensor import LAST_RESULT
 
@@ -35,6 +35,17 @@ class TensorNames:
         self.variables = variables
         self.storages = storages
         self.history = history
+        self._local_names: dict[int, str] = {}
+
+    def learn_from(self, frame: FrameType) -> None:
+        """Name what the running step has made itself, and no variable shows yet."""
+        for name, tensor in tensors_of_frame(frame):
+            self.history.note_name(name, tensor)
+            self._local_names.setdefault(id(tensor), name)
+        for name, value in list(islice(frame.f_locals.items(), _MOST_LOCALS)):
+            if issubclass(type(value), torch.nn.Module):
+                for found in unfold(name, value):
+                    self._local_names.setdefault(id(found.value), found.name)
 
     @cached_property
     def _by_identity(self) -> dict[int, Variable]:
@@ -51,7 +62,9 @@ class TensorNames:
 
     def of_node(self, node: nodes.Node) -> str:
         leaf = nodes.leaf_of(node)
-        return self.history.name_of(node) if leaf is None else self.of_tensor(leaf)
+        if leaf is None:
+            return self.history.name_of(node)
+        return self.of_tensor(leaf) or self._local_names.get(id(leaf), "")
 
     def of_memory(self, tensor: torch.Tensor) -> str:
         """A variable that is the tensor, or else one in the same storage."""

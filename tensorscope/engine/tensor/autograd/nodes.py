@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from tensorscope.engine.arrays import is_leaf
 from tensorscope.engine.observe import torch_private
 from tensorscope.protocol.autograd import SavedState
 
@@ -105,7 +106,7 @@ def version(tensor: torch.Tensor) -> int:
 def is_parameter(tensor: torch.Tensor) -> bool:
     """Or a view of one, frozen or not."""
     base = tensor if tensor._base is None else tensor._base
-    return isinstance(base, torch.nn.Parameter) or (base.is_leaf and base.requires_grad)
+    return isinstance(base, torch.nn.Parameter) or (is_leaf(base) and base.requires_grad)
 
 
 def will_run(node: Node) -> bool:

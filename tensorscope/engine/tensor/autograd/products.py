@@ -46,9 +46,10 @@ class GradientProducts:
             self.forward_flops = None
         targets = [] if is_recomputed else self._targets(node, op, number, flops)
         if targets and len(self.listed) < _MOST_LISTED:
-            known = list(map(self._as_the_user_knows_it, targets))
+            known = list(dict.fromkeys(map(self._as_the_user_knows_it, targets)))
+            name = op if op in _IN_ONE_OPERATION else event.info.name
             numbers = tuple(map(torch_private.node_number, known))
-            self.listed.append(GradientProduct(event.info.name, tuple(map(self._name, known)), numbers, flops))
+            self.listed.append(GradientProduct(name, tuple(map(self._name, known)), numbers, flops))
 
     def _targets(self, node: Node, op: str, number: int, flops: int) -> list[Node]:
         if op in _IN_ONE_OPERATION:

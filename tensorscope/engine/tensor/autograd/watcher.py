@@ -12,7 +12,7 @@ from tensorscope.engine.observe.events import OpEvent
 from tensorscope.engine.observe.subscriber import Call, Subscriber
 from tensorscope.engine.tensor.autograd import graph, nodes
 from tensorscope.engine.tensor.autograd.history import Cut, CutKind, Place, Write
-from tensorscope.engine.tensor.autograd.names import TensorNames, tensors_of_frame
+from tensorscope.engine.tensor.autograd.names import TensorNames
 from tensorscope.engine.tensor.autograd.products import GradientProducts
 from tensorscope.protocol.autograd import BackwardPass, SavedState
 
@@ -33,7 +33,7 @@ class FreedGraph:
     node: str
     freed_at: Place | None
     carried_by: str | None
-    """The tensor that joins the old graph to a new one. None if there is no new one, and "" if it has no name."""
+    """The tensor that joins the old graph to a new one. None if detaching would not help, and "" if it has no name."""
 
 
 class AutogradWatcher(Subscriber):
@@ -52,6 +52,10 @@ class AutogradWatcher(Subscriber):
         self._products = GradientProducts(names)
         self._left_torch: Cut | None = None
         names.history.begin_step(step)
+
+    @property
+    def ran_one_pass(self) -> bool:
+        return self._passes == 1
 
     @property
     def made_nodes(self) -> bool:
@@ -84,8 +88,7 @@ class AutogradWatcher(Subscriber):
         if not (found := nodes.walk(map(nodes.grad_fn, roots))):
             return
         for frame, _ in zip(sites.blamable_frames(), range(_MOST_FRAMES), strict=False):
-            for name, tensor in tensors_of_frame(frame):
-                self._history.note_name(name, tensor)
+            self._names.learn_from(frame)
         self.freed_graph = self._find_freed(found)
         retained = bool(call.kwargs.get("retain_graph") or call.kwargs.get("create_graph"))
         if self._passes == 1:
@@ -104,7 +107,9 @@ class AutogradWatcher(Subscriber):
         earlier = (each for each in self._history.passes if torch_private.node_number(first) in each[1])
         place, numbers = next(earlier, (None, frozenset[int]()))
         old = [node for node in found if torch_private.node_number(node) in numbers]
-        if not old or old[0] is found[0]:
+        new = (node for node in found if torch_private.node_number(node) not in numbers)
+        # Detaching would leave nothing to learn, unless the new part reaches a leaf by itself.
+        if not old or all(nodes.leaf_of(each) is None for node in new for each in nodes.inputs_of(node)):
             return FreedGraph(self._history.in_words(first), place, None)
         leading_to_it = (node for node in old if self._history.name_of(node) and first in nodes.walk([node]))
         return FreedGraph(self._history.in_words(first), place, next(map(self._history.name_of, leading_to_it), ""))
@@ -121,7 +126,8 @@ class AutogradWatcher(Subscriber):
                 return
             if (made := torch_private.nodes_made()) != self._nodes_seen:
                 self._nodes_seen = made
-                self._history.note_line(made - 1, event.site.line)
+                if torch.is_grad_enabled():  # Otherwise this is the inside of a custom function.
+                    self._history.note_line(made - 1, event.site.line)
             if event.info.writes:
                 self._note_write(event)
             else:

@@ -3,6 +3,7 @@
 Many do not: `where(x > 0, x.log(), 0)` drops its own, and so do several of autograd's formulas.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeGuard
@@ -22,7 +23,7 @@ from tensorscope.engine.tensor.autograd import nodes
 from tensorscope.engine.tensor.autograd.history import Place
 from tensorscope.engine.tensor.autograd.names import TensorNames
 from tensorscope.engine.tensor.autograd.watcher import STARTS_BACKWARD
-from tensorscope.engine.tensor.hints.rule import Rule, RuleContext, bare_name, can_read, first_index, number
+from tensorscope.engine.tensor.hints.rule import Rule, RuleContext, bare_name, can_read, first_index, number, share
 from tensorscope.protocol.tensor import LAST_RESULT
 
 _MOST_VARIABLES_READ = 16
@@ -30,6 +31,7 @@ _NEED_POSITIVE = {"sqrt", "rsqrt", "log", "log2", "log10"}
 _DIVIDE = {"div", "addcdiv", "reciprocal", "remainder", "fmod"}
 _STEEP = {*_NEED_POSITIVE, *_DIVIDE, "pow", "log1p", "logit", "acos", "asin", "acosh", "atanh", "erfinv", "xlogy"}
 """These have a point where the value or the slope is infinite."""
+_MASK_VALUES = torch.tensor([-1e9, -1e10, -1e12, -1e20, -1e30], device="cpu").tolist()
 _HIDDEN = "Dropping it later, as where() does, mends forward only: in backward, 0 × NaN is NaN."
 
 
@@ -51,8 +53,8 @@ def _has_values(value: object) -> TypeGuard[torch.Tensor]:
 
 
 def _is_broken(tensor: torch.Tensor) -> bool:
-    found = Extremes.of(tensor)
-    return found.has_nan or found.has_inf
+    """A sum is the quickest look, but it may overflow by itself."""
+    return not math.isfinite(tensor.sum().item()) and not tensor.isfinite().all()
 
 
 class NonFinite(Rule):
@@ -62,6 +64,8 @@ class NonFinite(Rule):
     def __init__(self, context: RuleContext) -> None:
         super().__init__(context)
         self.blamed_node: int | None = None
+        self.holder = ""
+        """The variable that the hint is about."""
         self._sources = context.history.non_finite
         self._reached: dict[Storage, NonFiniteSource] = {}
         """What this step's own NaNs and infinities have spread to, and what any has spread to in backward."""
@@ -106,24 +110,24 @@ class NonFinite(Rule):
 
     def _made(self, event: OpEvent, result: torch.Tensor, made_node: bool) -> NonFiniteSource | None:
         made, op = non_finite.made_non_finite(event), bare_name(event.info)
-        if made is None or (op == "log" and _is_mask(event.args[0])):
+        if made is None or _is_mask(event, made):
             return None
         place, what = Place(self.context.step, event.site.line), _what_happened(event, result, made)
         if event.phase is Phase.BACKWARD and (node := torch_private.running_node()) is not None:
             forward, words = nodes.op_name(node), self.context.names.history.in_words(node)
-            way_out = _way_out_of_backward(forward, made)
+            way_out = _way_out_of_backward(forward, op, made)
             return NonFiniteSource(forward, what, way_out, place, torch_private.node_number(node), words)
         number = self._nodes_seen - 1 if made_node else None
         return NonFiniteSource(op, what, _way_out(op, made, event.phase), place, number)
 
-    def what_lasted(self, names: TensorNames, was_cut_short: bool) -> tuple[str, Line | None] | None:
-        """The hint and its line."""
+    def what_lasted(self, names: TensorNames, was_cut_short: bool, is_scaled: bool) -> tuple[str, Line | None] | None:
+        """The hint and its line. A loss scaler lets gradients overflow on purpose, to find its scale."""
         for name, tensor, source in self._holders(names):
-            if _is_broken(tensor):
+            if _is_broken(tensor) and not (is_scaled and source.backward_of):
                 count = int((~tensor.isfinite()).sum())
                 kind = "NaN" if tensor.isnan().sum() == count else "NaN or inf" if tensor.isnan().any() else "inf"
-                share = f" in {count:,} of {tensor.numel():,} elements" if tensor.numel() > 1 else ""
-                return self._report(f"{'The result' if name == LAST_RESULT else name} is {kind}{share}", source)
+                self.holder, is_last = name, name.partition(".")[0] == LAST_RESULT
+                return self._report(f"{'The result' if is_last else name} is {kind}{share(~tensor.isfinite())}", source)
         if self._shown:
             return self._report("A value is not finite", self._shown)
         return self._found_too_late(names) if was_cut_short else None
@@ -144,7 +148,11 @@ class NonFinite(Rule):
     def _report(self, state: str, source: NonFiniteSource) -> tuple[str, Line | None]:
         self.blamed_node = source.node
         if source.backward_of:
-            return f"{state}, since {source.what} in the backward of {source.backward_of}: {source.way_out}.", None
+            when = "" if source.place.step == self.context.step else f"in step {source.place.step} "
+            return (
+                f"{state}, since {when}{source.what} in the backward of {source.backward_of}: {source.way_out}.",
+                None,
+            )
         hidden = f" {_HIDDEN}" if self._loss_was_finite else ""
         if source.place.step == self.context.step:
             return f"{state}, since {source.what}: {source.way_out}.{hidden}", source.place.line
@@ -165,9 +173,15 @@ class NonFinite(Rule):
         return None
 
 
-def _is_mask(values: object) -> bool:
-    """The log of a matrix of zeros and ones is one way to write a mask."""
-    return isinstance(values, torch.Tensor) and values.dim() > 1 and torch.unique(values).tolist() == [0, 1]
+def _is_mask(event: OpEvent, made: MadeNonFinite) -> bool:
+    """Besides filling with −inf, masks are written as the log of zeros and ones, and as −1e9 that is cast down."""
+    if made.kind is NonFiniteKind.NAN or made.result.most == math.inf:
+        return False
+    if event.info.name == "_to_copy":
+        return all(each.least in _MASK_VALUES for each in made.inputs)
+    # torch's own code, as in its distributions, takes the log of 0 on purpose.
+    is_log, values = event.info.name in ("log", "log_"), event.args[0]
+    return is_log and (not event.site.direct or (values.dim() > 1 and torch.unique(values).tolist() == [0, 1]))
 
 
 def _what_happened(event: OpEvent, result: torch.Tensor, made: MadeNonFinite) -> str:
@@ -205,6 +219,8 @@ def _way_out(op: str, made: MadeNonFinite, phase: Phase) -> str:
         return "subtract the largest value first, as softmax and logsumexp do"
     if made.kind is NonFiniteKind.INF and (op == "pow" or op not in _STEEP):
         return _too_large(made.result.dtype)
+    if op.startswith("nll_loss"):
+        return "every target is ignored or has no weight, so skip such a batch"
     if op in ("mean", "std", "var"):
         return "give it more elements, and only finite ones"
     if op in ("add", "sub", "mul"):
@@ -212,7 +228,7 @@ def _way_out(op: str, made: MadeNonFinite, phase: Phase) -> str:
     return f"keep the input to where {op} is defined"
 
 
-def _way_out_of_backward(op: str, made: MadeNonFinite) -> str:
-    if made.kind is NonFiniteKind.INF and op not in _STEEP:
+def _way_out_of_backward(forward: str, op: str, made: MadeNonFinite) -> str:
+    if made.kind is NonFiniteKind.INF and _STEEP.isdisjoint((forward, op)):
         return _too_large(made.result.dtype)
-    return f"{op} has no finite slope there, even if a where() drops its result, so clamp its input first"
+    return f"{forward} has no finite slope there, so clamp its input; a where() on its result does not help"

@@ -3,10 +3,11 @@
 import torch
 
 from tensorscope.core.kinds import Phase
+from tensorscope.core.text.units import figures
 from tensorscope.engine.arrays import dtype_name, tensors_in
 from tensorscope.engine.observe import torch_private
 from tensorscope.engine.observe.events import OpEvent, OpInfo
-from tensorscope.engine.tensor.hints.rule import Rule, bare_name, first_index, in_float64, is_users_own, number
+from tensorscope.engine.tensor.hints.rule import Rule, bare_name, first_index, in_float64, is_users_own, number, share
 
 _NARROW_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32)
 _HALVES = (torch.float16, torch.bfloat16)
@@ -36,9 +37,9 @@ class Wraparound(Rule):
             return None
         at, wider = first_index(wrapped), "long" if result.dtype == torch.int32 else "int"
         return (
-            f"{bare_name(event.info)} wrapped around in {int(wrapped.sum()):,} of {result.numel():,} elements, so that "
-            f"{exact[at].item():,.0f} became {result[at].item():,}: {dtype_name(result)} holds {limits.min:,} to "
-            f"{limits.max:,}, so call .{wider}() or .float() first."
+            f"{bare_name(event.info)} wrapped around{share(wrapped)}, so that "
+            f"{figures(exact[at].item(), 12)} became {result[at].item():,}: {dtype_name(result)} holds "
+            f"{limits.min:,} to {limits.max:,}, so call .{wider}() or .float() first."
         )
 
 
@@ -117,8 +118,8 @@ class LostUpdate(Rule):
                 was, wide = old[at].item(), "float32" if old.dtype in _HALVES else "float64"
                 change = exact[at].item() - was
                 return (
-                    f"Rounding erased the update in {int(erased.sum()):,} of {old.numel():,} elements"
-                    f"{name and ' of '}{name}, since {number(was)} {'+' if change > 0 else '-'} {number(abs(change))} "
+                    f"Rounding erased the update{name and ' of '}{name}{share(erased)}, "
+                    f"since {number(was)} {'+' if change > 0 else '-'} {number(abs(change))} "
                     f"is {number(was)} again in {dtype_name(old)}: "
                     + ("use a larger update." if old.dtype == torch.float64 else f"keep what you update in {wide}.")
                 )

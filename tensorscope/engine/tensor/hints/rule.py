@@ -97,5 +97,10 @@ def first_index(mask: torch.Tensor) -> tuple[int, ...]:
     return tuple(mask.nonzero()[0].tolist())
 
 
+def share(part: torch.Tensor) -> str:
+    """Such as " in 2 of 3 elements", for a mask. Empty for a single element."""
+    return f" in {int(part.sum()):,} of {part.numel():,} elements" if part.numel() > 1 else ""
+
+
 def number(value: float) -> str:
     return "NaN" if value != value else figures(value, 4)

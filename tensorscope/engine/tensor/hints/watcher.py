@@ -1,6 +1,7 @@
 """Run the rules over a step's operations, for a bounded amount of work."""
 
 import copy
+from collections.abc import Mapping
 from functools import cache
 
 import torch
@@ -102,8 +103,9 @@ class HintWatcher(Subscriber):
     def failed(self, event: OpEvent, error: Exception) -> None:
         self._applying, self._overwritten = [], {}
 
-    def finish(self, names: TensorNames) -> None:
+    def finish(self, names: TensorNames, scope: Mapping[str, object]) -> None:
         """Call once the variables have been read again. Only then is it known whether a NaN has lasted."""
         was_cut_short = self._operations_left <= 0 or self._elements_left <= 0
-        if found := self.non_finite.what_lasted(names, was_cut_short):
+        is_scaled = any(issubclass(type(each), torch.GradScaler) for each in scope.values())
+        if found := self.non_finite.what_lasted(names, was_cut_short, is_scaled):
             self.found = {HintKind.NON_FINITE: found, **self.found}

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from tensorscope.core.layout.strides import Index
+from tensorscope.engine.tensor.autograd.graph import graph_of
 from tensorscope.engine.tensor.inspect import statistics
 from tensorscope.engine.tensor.inspect.blocks import read_blocks
 from tensorscope.engine.tensor.inspect.colours import colours
@@ -16,6 +17,7 @@ from tensorscope.engine.tensor.sources.picks import NotFollowed
 from tensorscope.engine.tensor.state import origins
 from tensorscope.engine.tensor.state.snapshot import TensorSnapshot
 from tensorscope.engine.tensor.workspace import Workspace
+from tensorscope.protocol.autograd import BackwardPass, Graph
 from tensorscope.protocol.sources import Sources
 from tensorscope.protocol.tensor import (
     Cell,
@@ -82,6 +84,7 @@ def inspect(workspace: Workspace, ref: TensorRef) -> TensorDetails | None:
         for other in sharing[:_MOST_RELATIVES]
     )
     followed = origins.follow_back(snapshot, np.zeros(0, dtype=np.int64))
+    graph, backward = _graph(workspace, ref, snapshot.bare_facts)
     beside = (
         _details(workspace, replace(ref, beside=number), Subject(*each, ref.step), number < _MOST_SAMPLED_BESIDE)
         for number, each in enumerate(subject.beside)
@@ -97,7 +100,21 @@ def inspect(workspace: Workspace, ref: TensorRef) -> TensorDetails | None:
         beside=tuple(beside),
         input_count=len(subject.derivation.inputs) if subject.derivation else 0,
         operators=subject.operators,
+        graph=graph,
+        backward=backward,
     )
+
+
+def _graph(workspace: Workspace, ref: TensorRef, facts: TensorFacts) -> tuple[Graph | None, BackwardPass | None]:
+    if ref.name is None:
+        record = workspace.records.get(ref.step or 0) if ref.beside is None else None
+        return (record.step.graph, record.step.backward) if record else (None, None)
+    if facts.grad_fn:
+        return graph_of(ref.name, workspace.tensor(ref.name), workspace.tensor_names()), None
+    if ref.name.endswith(".grad"):
+        steps = (record.step for number, record in workspace.records.items() if number <= workspace.latest)
+        return None, next((step.backward for step in reversed(list(steps)) if step.backward), None)
+    return None, None
 
 
 def _details(workspace: Workspace, ref: TensorRef, subject: Subject, with_values: bool) -> TensorDetails:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorscope.engine.arrays import Array
+from tensorscope.engine.arrays import Array, is_leaf
 from tensorscope.engine.tensor.state.code_facts import CodeFacts
 from tensorscope.engine.tensor.state.global_state import GlobalState
 from tensorscope.engine.tensor.state.reachable import Reachable, State
@@ -135,7 +135,7 @@ def _are_small(arrays: Collection[Array]) -> bool:
             if not isinstance(owner := array if array.base is None else array.base, np.ndarray):
                 return False
             nbytes += owner.nbytes
-        elif array.device.type != "cpu" or not array.is_leaf:
+        elif array.device.type != "cpu" or not is_leaf(array):
             return False
         else:
             nbytes += array.untyped_storage().nbytes()

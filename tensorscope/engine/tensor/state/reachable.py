@@ -28,7 +28,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from tensorscope.engine.arrays import Array
+from tensorscope.engine.arrays import Array, is_leaf
 from tensorscope.engine.observe import torch_private
 from tensorscope.engine.tensor.state import libraries
 from tensorscope.engine.tensor.state.code_facts import CodeFacts, facts_of
@@ -191,8 +191,8 @@ class Reachable:
         storage = tensor.untyped_storage()
         # A new tensor can take a freed one's id, but not its storage's weak reference.
         facts = weakref.ref(storage), storage.nbytes(), tensor.shape, tensor.stride(), tensor.storage_offset()
-        flags = tensor.data_ptr(), tensor.dtype, tensor.requires_grad, tensor.retains_grad, tensor.is_leaf
-        grad = tensor.grad if tensor.is_leaf or tensor.retains_grad else None
+        flags = tensor.data_ptr(), tensor.dtype, tensor.requires_grad, tensor.retains_grad, is_leaf(tensor)
+        grad = tensor.grad if is_leaf(tensor) or tensor.retains_grad else None
         hooks = tensor._backward_hooks, getattr(tensor, "_post_accumulate_grad_hooks", None)
         self._note_members(tensor, vars(tensor), in_module, (grad, *hooks), (facts, flags))
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from tensorscope.engine.arrays import Array
+from tensorscope.engine.arrays import Array, is_leaf
 from tensorscope.engine.observe import torch_private
 
 _DEEPEST = 16
@@ -129,7 +129,7 @@ def _attributes(value: object) -> dict[str, object]:
 def members(value: object) -> Iterator[tuple[object, str, object]]:
     """Each member's key, the code that reaches it with a null in place of its owner, and its value."""
     if isinstance(value, torch.Tensor):
-        if (value.is_leaf or value.retains_grad) and value.grad is not None:
+        if (is_leaf(value) or value.retains_grad) and value.grad is not None:
             yield "grad", "\0.grad", value.grad
     elif isinstance(value, torch.nn.Module):
         plain = {key: item for key, item in vars(value).items() if _may_hold_tensors(key, item)}

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from tensorscope.engine.arrays import Array
+from tensorscope.engine.arrays import Array, is_leaf
 from tensorscope.engine.observe import torch_private
 from tensorscope.engine.tensor.state.snapshot import TensorSnapshot
 from tensorscope.engine.tensor.state.storage import StepStorage, StepStorages
@@ -37,7 +37,7 @@ def _state(value: Array) -> object:
         value.layout != torch.strided
         or value.is_nested
         or not torch_private.has_plain_storage(value)
-        or not value.is_leaf
+        or not is_leaf(value)
     ):
         return object()
     storage, layout = value.untyped_storage(), (value.shape, value.stride(), value.storage_offset())

@@ -4,6 +4,7 @@ _FRAME = 2
 _HINT = 1
 _LEAST_GRIDS, _LEAST_PICTURE, _LEAST_LISTS = 7, 11, 3
 _READABLE_LISTS = 6
+_ROOMY_PICTURE, _LEAST_GRAPH, _READABLE_GRAPH = 16, 3, 8
 
 
 def share_out(
@@ -21,3 +22,11 @@ def share_out(
     if urgent and most < min(step_lines + _FRAME, _READABLE_LISTS):
         return prompt, max(_LEAST_LISTS, room - _LEAST_GRIDS)
     return prompt, max(usual, min(step_lines + _FRAME, most))
+
+
+def for_graph(picture: int, wanted: int, leads: bool) -> int:
+    """How much of the picture's height goes to the graph. Only one that `leads` may take the storage's place."""
+    height = min(wanted, picture - _ROOMY_PICTURE, picture * 2 // 5)
+    if leads:
+        height = max(height, min(wanted, picture - _LEAST_GRIDS, max(picture // 2, _READABLE_GRAPH)))
+    return height if height >= min(wanted, _LEAST_GRAPH) else 0

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from tensorscope.core.errors import EngineLost
 from tensorscope.protocol.session import Preview
-from tensorscope.protocol.tensor import Inspect, Step, TensorRef
+from tensorscope.protocol.tensor import Inspect, Step, TensorDetails, TensorRef
 from tensorscope.render.tensor.needs import Urgency, next_need
 from tensorscope.render.tensor.scene import Scene
 from tensorscope.ui.pane import Pane
@@ -21,9 +21,13 @@ def _misses_a_name(step: Step) -> bool:
 
 
 class TensorLoader:
-    def __init__(self, pane: Pane, view: TensorView, variables: VariableList) -> None:
+    def __init__(self, pane: Pane, view: TensorView, variables: VariableList, shown: Callable[[], None]) -> None:
+        """`shown` is called once the picture has turned to another tensor."""
         self.ref: TensorRef | None = None
         """What is shown while no preview is."""
+        self.details: TensorDetails | None = None
+        """Of the same tensor."""
+        self._shown = shown
         self._pane = pane
         self._shared = pane.shared
         self._view = view
@@ -81,7 +85,7 @@ class TensorLoader:
         if not shown:
             self.ref = TensorRef(self._variables.selected or "")
             if not await self._show(self.ref):
-                self._shared.current_tensor = None
+                self._shared.current_tensor = self.details = None
                 self._view.show(None)
 
     async def preview(self, code: str) -> Step | None:
@@ -134,5 +138,7 @@ class TensorLoader:
             need.take(await self._shared.engine.ask(need.request))
         if ref != _PREVIEW:
             self._shared.current_tensor = details.name if details.code else None
+            self.details = details
+            self._shown()
         self._view.show(page)
         return True

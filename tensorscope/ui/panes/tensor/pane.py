@@ -16,13 +16,15 @@ from tensorscope.core.text.quantities import parse_count
 from tensorscope.protocol.tensor import Complete, Inspect, TensorRef
 from tensorscope.render.styles import KEY, MUTED
 from tensorscope.render.tensor import steps
+from tensorscope.render.tensor.graph import LARGE_GRAPH_BYTES, GraphDrawing
 from tensorscope.render.tensor.page import WIDE
 from tensorscope.render.tensor.picture import Picture
 from tensorscope.render.text import plain
 from tensorscope.session import StepSource
 from tensorscope.ui.pane import OpenPane, Shared
 from tensorscope.ui.panes.tensor import choices, writers
-from tensorscope.ui.panes.tensor.heights import share_out
+from tensorscope.ui.panes.tensor.graph_panel import GraphPanel
+from tensorscope.ui.panes.tensor.heights import for_graph, share_out
 from tensorscope.ui.panes.tensor.loader import TensorLoader
 from tensorscope.ui.panes.tensor.prompt import Prompt
 from tensorscope.ui.panes.tensor.session_pane import SessionPane
@@ -51,7 +53,9 @@ class TensorPane(SessionPane):
         "Views and copies are coloured by origin: an element keeps the colour of the slot that it was first stored in. "
         "Computed results are coloured by value: blue above zero, red below, and pink for NaN.\n\n"
         "A “reads” row numbers the slots in the order that a tensor reads them, with + for a slot that it reads again. "
-        "Round brackets mark another element in the cursor's slot, and a star marks what the step wrote."
+        "Round brackets mark another element in the cursor's slot, and a star marks what the step wrote.\n\n"
+        "Graph lists the operations (●) from a result back to its leaves (○), the tensors that get a gradient. Each "
+        "shows what it saved for backward, and the bytes that this keeps alive."
     )
     SETTINGS = ("show", "step", "stage", "cursor", "view", "prompt", *choices.SETTINGS)
     DEFAULT_CSS = """
@@ -63,6 +67,7 @@ class TensorPane(SessionPane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,enter", "focus_prompt", show=False),
         Binding("ctrl+t", "lists", "steps", tooltip="go to the steps, then to the variables"),
+        Binding("u", "graph", "graph", tooltip="show the whole autograd graph in place of the picture, or go back"),
         Binding("m", "bench", "Bench", tooltip="time the step's matrix products in Bench"),
         Binding("ctrl+r", "rearrange", "rearrange", tooltip="start a rearrange, with the left side filled in"),
     ]
@@ -71,16 +76,18 @@ class TensorPane(SessionPane):
         super().__init__(shared)
         self._view, self._prompt = TensorView(lambda: self._loader.fetch()), Prompt()
         self._steps, self._variables = StepList(shared.session), VariableList(self)
+        self._graph = GraphPanel()
         self._lists = Horizontal(self._steps, self._variables)
         self._hint_text = Text()
         self._hint = Canvas(lambda width, height: [self._hint_text or self._invitation()], id="hint")
-        self._loader: TensorLoader = TensorLoader(self, self._view, self._variables)
+        self._loader: TensorLoader = TensorLoader(self, self._view, self._variables, self._arrange)
         self._variables_in_front = shared.startup.live
         self._stale = False
         self._is_example = False
 
     def compose(self) -> ComposeResult:
         yield self._view
+        yield self._graph
         yield self._lists
         yield Horizontal(Static(">>>", id="chevrons"), self._prompt, id="entry")
         yield self._hint
@@ -102,8 +109,9 @@ class TensorPane(SessionPane):
         await self._session.work()
         self._catch_up_with_steps()
         self.workers.cancel_group(self, "picture")
-        view = pick_word(settings.get("view", "steps"), ("steps", "stages", "variables"), "view")
+        view = pick_word(settings.get("view", "steps"), ("steps", "stages", "variables", "graph"), "view")
         self._variables_in_front, self._steps.opened = view == "variables", view == "stages"
+        self._graph.is_in_front = view == "graph"
         if "step" in settings or "stage" in settings:
             number = parse_count(settings["step"], "step") if "step" in settings else len(self._session.steps)
             stage = parse_count(settings["stage"], "stage", least=0) if "stage" in settings else None
@@ -124,7 +132,7 @@ class TensorPane(SessionPane):
             self._prompt.fill(settings.get("prompt", ""))
 
     def _run(self, code: str) -> None:
-        self._is_example = False
+        self._is_example = self._graph.is_in_front = False
         self._enter_typed(code)
         self._steps.opened = False
         self._steps.select(len(self._session.steps) - 1)
@@ -196,6 +204,30 @@ class TensorPane(SessionPane):
         prompt, lists = share_out(height, lines, listed, wanted, self._variables_in_front, urgent)
         self._prompt.styles.height, self._lists.styles.height = prompt, lists
         self._steps.redraw()
+        self._arrange_graph(width, height - prompt - lists - 1)
+
+    def _arrange_graph(self, width: int, room: int) -> None:
+        """`room` is the height that it shares with the picture."""
+        graph, step, details = self._graph, self._steps.step, self._loader.details
+        of_step = GraphDrawing.of(step) if step else None
+        is_about_step = step and (
+            not step.has_picture or self._loader.ref == self._loader.ref_at(self._steps.index, None)
+        )
+        drawing = of_step if of_step and is_about_step else GraphDrawing.of(details) if details else None
+        graph.show(drawing)
+        is_in_front = graph.is_in_front and drawing is not None
+        # A loss is one number, so its graph has more to show than its storage.
+        leads = drawing is not None and bool(
+            drawing.backward
+            or drawing.graph.keeps_bytes >= LARGE_GRAPH_BYTES
+            or (step and step.error and drawing is of_step)
+            or (details and details.facts.shape == ())
+        )
+        height = room if is_in_front else for_graph(room, graph.height_wanted(width), leads)
+        self._view.display, graph.display, graph.styles.height = not is_in_front, height > 0, height
+        graph.can_focus = is_in_front
+        if self.screen.focused is (self._view if is_in_front else graph):
+            self.screen.set_focus(graph if is_in_front else self._view)
 
     def on_resize(self) -> None:
         self._arrange()
@@ -278,6 +310,8 @@ class TensorPane(SessionPane):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "cancel":
             return bool(self._session.waiting or self._prompt.text)
+        if action == "graph":
+            return not self._prompt.has_focus and self._graph.drawing is not None
         if action == "bench":
             return not self._prompt.has_focus and bool(self._steps.step and self._steps.step.products)
         return super().check_action(action, parameters)
@@ -290,6 +324,12 @@ class TensorPane(SessionPane):
         self._variables_in_front ^= in_a_list
         self._arrange()
         self.screen.set_focus(self._variables.rows if self._variables_in_front else self._steps)
+
+    def action_graph(self) -> None:
+        self._graph.is_in_front = self._view.display
+        self._arrange()
+        self._graph.redraw()
+        self.screen.set_focus(self._graph if self._graph.is_in_front else self._view)
 
     def action_bench(self) -> None:
         if self._steps.step:
