@@ -57,6 +57,8 @@ def _summary(step: Step) -> SimpleNamespace:
         copied=step.copied,
         flops=step.flops,
         ops=[stage.name for stage in step.stages if stage.effect],
+        hints=[hint.kind.value for hint in step.hints],
+        keeps=step.graph.keeps_bytes if step.graph else 0,
         error=step.error.message.partition("\n")[0] if step.error else "",
         why=step.error.explanation if step.error else next((stage.why for stage in step.stages if stage.why), ""),
     )

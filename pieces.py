@@ -1,0 +1,11 @@
+import torch
+from torch import nn
+torch.manual_seed(0)
+model = nn.Sequential(nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 64))
+optimizer = torch.optim.AdamW(model.parameters())
+for step in range(5):
+    for piece in range(4):
+        loss = model(torch.randn(256, 64)).square().mean() / 4
+        loss.backward()
+    optimizer.step()
+    optimizer.zero_grad()
