@@ -129,7 +129,7 @@ def test_small_updates_add_up_to_a_full_repaint():
         app.expect("x[0, 0, 0]")
         app.send("\x1b")
         app.expect("transpose")
-        for key in "jjlll]" + "l" * 20 + "kh":
+        for key in "zjjlll]" + "l" * 20 + "kh":
             app.send(key)
             app.drain(0.02)
         app.expect("x[1, 1, 22]")

@@ -34,6 +34,7 @@ Counter().run()
 ARROWS = ["\x1b[B", "\x1b[C", "\x1b[A", "\x1b[D"] * 12
 ESCAPE, CTRL_T, CLEAR_LINE = "\x1b", "\x14", "\x15"
 STARTS = 7
+SLOW_LINK, KEYS_A_SECOND = 10_000, 30
 
 
 @contextmanager
@@ -83,18 +84,76 @@ def starting():
 def moving():
     with opened(SMALLEST_APP, "Tensor") as terminal:
         floor, _ = typical(terminal, ARROWS)
-    moves = []
-    for side in (32, 32768):
-        with opened(
-            [*APP, "-c", f"x = torch.empty({side}, {side}, dtype=torch.uint8); x[:32, :32] = 7"], "in-place"
-        ) as terminal:
-            moves.append(typical(terminal, ARROWS, first=ESCAPE))
-    (thousand, sent), (billion, _) = moves
+
+    def move(*code, ready, keys=""):
+        with opened([*APP, *(word for line in code for word in ("-c", line))], ready) as terminal:
+            terminal.send(ESCAPE)
+            terminal.drain(0.5)
+            terminal.send(keys)
+            terminal.expect("mean")
+            terminal.drain(1)
+            return typical(terminal, ARROWS)
+
+    def filled(side, zoom):
+        code = f"x = torch.empty({side}, {side}, dtype=torch.uint8); x[:32, :32] = 7"
+        return move(code, ready="in-place", keys="f" + zoom)
+
+    (thousand, sent), (billion, _) = (filled(side, "+" * 12) for side in (32, 32768))
     yield "cursor move ÷ a key in the smallest app", thousand / floor, "×", "at most 2"
     yield "cursor move, most bytes sent", sent, " B", "at most 2048"
     yield "cursor move, a billion elements ÷ a thousand", billion / thousand, "×", "at most 1.2"
+    (small, _), (large, _) = (filled(side, "-" * 12) for side in (32, 32768))
+    yield "the same, zoomed out", large / small, "×", "at most 1.2"
+    for name, side in (("as numbers", 4), ("as dots", 24)):
+        lit, sent = move(
+            f"a, b = torch.randn({side}, {side}), torch.randn({side}, {side})", "c = a @ b", ready="c[0, 0] ="
+        )
+        yield f"cursor move with its sources lit, {name} ÷ a key in the smallest app", lit / floor, "×", "at most 2"
+        yield f"cursor move with its sources lit, {name}, most bytes sent", sent, " B", "at most 4096"
     with opened([*APP, "--pane", "dtypes"], "agrees") as terminal:
         yield "bit flip ÷ cursor move", typical(terminal, " " * 24)[0] / thousand, "×", "at most 1.2"
+
+
+def following():
+    from tensorscope.engine.router import Context, answer
+    from tensorscope.protocol.tensor import FindSources, TensorRef
+
+    context, times = Context(), []
+    for number, code in enumerate(["a = torch.ones(512, 8192)", "b = torch.ones(8192, 512)", "c = a @ b"], 1):
+        context.workspace.run(code, number)
+    for i in range(15):
+        started = time.perf_counter()
+        (found,) = answer(FindSources(TensorRef("c"), ((i, i),)), context).values()
+        times.append(time.perf_counter() - started)
+        assert [len(part.slots) for part in found.parts] == [8192, 8192]
+    yield "the sources of one element of a 512×8192×512 product", 1000 * median(times), " ms", "at most 30"
+
+
+def holding():
+    """The link takes all that it is given at once, as SSH does, and passes it on slowly."""
+    with opened(
+        [*APP, "-c", "a, b = torch.randn(200, 200), torch.randn(200, 200)", "-c", "c = a @ b"], "mean"
+    ) as terminal:
+        terminal.send(ESCAPE)
+        terminal.drain(0.5)
+        terminal.send("z")
+        terminal.drain(1)
+        started = carried_at = time.perf_counter()
+
+        def carry(seconds):
+            nonlocal carried_at
+            size = len(terminal.output)
+            if terminal.read(seconds):
+                carried_at = max(carried_at, terminal.last_output) + (len(terminal.output) - size) / SLOW_LINK
+            return len(terminal.output) > size
+
+        for press in range(1, 3 * KEYS_A_SECOND + 1):
+            terminal.send(ARROWS[1])
+            while (left := started + press / KEYS_A_SECOND - time.perf_counter()) > 0:
+                carry(left)
+        while carry(1):
+            pass
+    yield "output queued after holding an arrow key for 3 s at 10 kB/s", carried_at - started - 3, " s", "at most 1"
 
 
 def previewing():
@@ -105,7 +164,7 @@ def previewing():
             terminal.drain(0.3)
             times.append(answer(terminal, ")")[0])
             terminal.expect("would")
-    yield "key to preview", 1000 * median(times), " ms", "at most 50"
+    yield "key to preview", 1000 * median(times), " ms", "at most 25"
 
 
 def scaling():
@@ -120,12 +179,12 @@ def scaling():
         script, tensors, steps, files = Path(folder, "steps.py"), Path(folder, "w.safetensors"), [], []
         for count in (10, 5000):
             script.write_text("".join(f"x{n} = torch.arange(12).view(3, 4) + {n}\n" for n in range(count)))
-            steps.append(browsing(script, f"x{count - 1} reads"))
+            steps.append(browsing(script, f"x{count - 1}[0, 0]"))
         for count in (10, 10_000):
             save_file({f"w{n}": torch.randn(8, 8) for n in range(count)}, tensors)
-            files.append(browsing(tensors, "w0 reads"))
+            files.append(browsing(tensors, "w0[0, 0]"))
     yield "a key among 5,000 steps ÷ among ten", steps[1] / steps[0], "×", "at most 1.2"
     yield "a key among 10,000 tensors ÷ among ten", files[1] / files[0], "×", "at most 1.2"
 
 
-PARTS = (starting, moving, previewing, scaling)
+PARTS = (starting, moving, following, holding, previewing, scaling)

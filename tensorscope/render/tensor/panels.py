@@ -20,6 +20,7 @@ from tensorscope.render.text import plain, wrapped
 Drawing = Grid | Heatmap
 _NARROWEST = 17
 _MOST_DRAWN = 7
+_LISTING_WIDTH = 28
 _LONGEST_CAPTION = 34
 
 
@@ -57,7 +58,10 @@ class PanelRow:
             return [_width_as_numbers(each, most, height - 2, cell) if each else None for each in pictures]
 
         tightest = wants(CELL_SIZES[-1])
-        others = [_width_as_dots(each, width, height - 2) if each else 28 for each in pictures]
+        others = [
+            tight or (_width_as_dots(each, width, height - 2) if each else _LISTING_WIDTH)
+            for each, tight in zip(pictures, tightest, strict=True)
+        ]
         for cell in CELL_SIZES[CELL_SIZES.index(largest) :]:
             found = wants(cell)
             widths = [wanted or other for wanted, other in zip(found, others, strict=True)]
@@ -114,15 +118,15 @@ def _shared_out(wanted: Sequence[int], captions: Sequence[int], width: int) -> l
 
 def zoom_level(picture: Picture, width: int, height: int, largest: CellSize) -> int:
     """Left to itself, a tensor shows its numbers for as long as most of a slice is in sight."""
-    found = zoom.scales(picture, width, height)
     if picture.zoom is not None:
-        return max(min(picture.zoom, len(found)), picture.channel is not None)
+        return max(min(picture.zoom, len(zoom.scales(picture, width, height))), picture.channel is not None)
     key = ("zoom", width, height)
     if key not in picture.drawn:
         grid = Grid.plan(picture, width, height, largest)
         is_legible = len(grid.rows) * len(grid.columns) >= 0.7 * grid.table.rows * grid.table.columns
         as_numbers = (is_legible and picture.channel is None) or not picture.has_numbers
-        picture.drawn[key] = 0 if as_numbers else found.index(zoom.best(found)) + 1
+        found = [] if as_numbers else zoom.scales(picture, width, height)
+        picture.drawn[key] = found.index(zoom.best(found)) + 1 if found else 0
     level: int = picture.drawn[key]
     return level
 

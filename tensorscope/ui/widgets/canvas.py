@@ -15,11 +15,12 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from tensorscope.render.text import printable, segments
+from tensorscope.ui.textual_patches.partial_repaint import PartialRepaintApp
 
 Line = list[Segment]
 Drawing = RenderableType | list[Text] | list[Line]
 """A renderable is wrapped to the width. A list holds finished lines, which are cut to it; that is much faster."""
-_WORTH_SKIPPING = 4
+_WORTH_SKIPPING = 2
 """Unchanged columns. Jumping over fewer costs more than sending them."""
 
 
@@ -57,15 +58,25 @@ class Canvas(Widget):
         self._frame_rows = ()
 
     def redraw(self) -> None:
+        app = cast(PartialRepaintApp, self.app)
+        if app.puts_off(self.redraw):
+            return
         before, drawn_for = self._rendered, self._drawn_for
         self._draw_now()
         if drawn_for != self._drawn_for or (self._auto_height and len(before) != len(self._rendered)):
             self.refresh(layout=self._auto_height)
             return
         rows = enumerate(zip_longest(before, self._rendered, fillvalue=()))
-        changes = [(y, _changed_columns(old, new)) for y, (old, new) in rows if old is not new and old != new]
-        if regions := [Region(columns.start, y, len(columns), 1) for y, runs in changes for columns in runs]:
-            self.refresh(*regions)
+        changes = [(y, run) for y, (old, new) in rows if old is not new and old != new for run in _changes(old, new)]
+        if not changes:
+            return
+        self._base_style = base = self._base_style or self.rich_style
+        patches = [
+            (Region(columns.start, y, len(columns), 1), [Segment(text, base + style) for text, style, _ in line])
+            for y, (columns, line) in changes
+        ]
+        if not app.paint_now(self, patches):
+            self.refresh(*(region for region, _ in patches))
 
     def refresh(self, *regions: Region, **options: bool) -> Self:
         return super().refresh(*(regions or self._frame_rows), **options)
@@ -113,16 +124,20 @@ class Canvas(Widget):
         return [self._by_content[key] for key, _ in keyed]
 
 
-def _changed_columns(before: Sequence[Segment], after: Sequence[Segment]) -> list[range]:
-    """Those that are not covered by the same segment in the same place."""
-    runs: list[range] = []
+def _changes(before: Sequence[Segment], after: Sequence[Segment]) -> list[tuple[range, Sequence[Segment]]]:
+    """The runs of columns that are not covered by the same segment in the same place, with their new segments."""
     old_starts = [0, *accumulate([cached_cell_len(segment[0]) for segment in before])]
     starts = [0, *accumulate([cached_cell_len(segment[0]) for segment in after])]
+    if old_starts[-1] > starts[-1]:
+        after = [*after, Segment(" " * (old_starts[-1] - starts[-1]))]
+        starts.append(old_starts[-1])
     olds = dict(zip(old_starts, before, strict=False))
-    changed = [
-        (start, stop) for new, start, stop in zip(after, starts, starts[1:], strict=False) if olds.get(start) != new
-    ]
-    for start, stop in (*changed, *[(starts[-1], old_starts[-1])] * (old_starts[-1] > starts[-1])):
-        first = runs.pop().start if runs and start - runs[-1].stop < _WORTH_SKIPPING else start
-        runs.append(range(first, stop))
-    return [run for run in runs if run]
+    runs: list[list[int]] = []
+    for number in [
+        n for n, new in enumerate(after) if (old := olds.get(starts[n])) is not new and old != new and new[0]
+    ]:
+        if runs and starts[number] - starts[runs[-1][1]] < _WORTH_SKIPPING:
+            runs[-1][1] = number + 1
+        else:
+            runs.append([number, number + 1])
+    return [(range(starts[first], starts[end]), after[first:end]) for first, end in runs]

@@ -1,12 +1,14 @@
 """Decides which tensor the picture shows, and fetches what is in sight."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from itertools import takewhile
 
 from tensorscope.core.errors import EngineLost
 from tensorscope.protocol.session import Preview
 from tensorscope.protocol.tensor import Inspect, Step, TensorDetails, TensorRef
-from tensorscope.render.tensor.needs import Urgency, next_need
+from tensorscope.render.tensor.needs import Need, Urgency, next_need
+from tensorscope.render.tensor.page import Page
 from tensorscope.render.tensor.scene import Scene
 from tensorscope.ui.pane import Pane
 from tensorscope.ui.panes.tensor.variable_list import VariableList
@@ -14,6 +16,8 @@ from tensorscope.ui.panes.tensor.view import TensorView
 
 _PREVIEW = TensorRef()
 _LONGEST_TITLE = 24
+_SECONDS_FOR_OUTPUT = 0.002
+"""The thread that writes to the terminal cannot run while this one works."""
 
 
 def _misses_a_name(step: Step) -> bool:
@@ -100,25 +104,23 @@ class TensorLoader:
 
     def fetch(self) -> None:
         """Fill the picture in, once what the last key changed is on screen."""
-        if not self._is_fetching and self._view.scene:
+        if not self._is_fetching and self._view.scene and self._shared.session.is_current:
             self._is_fetching = True
-            self._view.call_after_refresh(self._start_fetching)
-
-    def _start_fetching(self) -> None:
-        if self._shared.session.is_current and (page := self._view.page) and next_need(page):
             self.soon(self._fill_in, None)
-        else:
-            self._is_fetching = False
 
     async def _fill_in(self) -> None:
         try:
-            while self._shared.session.is_current and (page := self._view.page) and (need := next_need(page)):
+            await asyncio.sleep(_SECONDS_FOR_OUTPUT)
+            while self._shared.session.is_current and (page := self._view.page) and (need := self._next_need(page)):
                 index = page.scene.active.index
                 need.take(await self._shared.engine.ask(need.request))
                 if need.urgency is not Urgency.AHEAD or page.scene.active.index != index:
                     self._view.redraw()
         finally:
             self._is_fetching = False
+
+    def _next_need(self, page: Page) -> Need | None:
+        return next_need(page, Urgency.AHEAD if self._view.has_focus else Urgency.SLOW)
 
     async def _show_subject(self) -> None:
         if not (self.ref and await self._show(self.ref)):

@@ -121,14 +121,16 @@ class TensorView(Canvas, can_focus=True):
         self._fetch()
 
     def on_focus(self) -> None:
-        self.redraw()
+        self._changed()
 
     on_blur = on_focus
 
     def show(self, page: Page | None) -> None:
         self.stop_walk()
+        had_others = self._has_others
         self.scene, self._page = page.scene if page else None, page
-        self.refresh_bindings()
+        if self._has_others != had_others and self.has_focus:
+            self.refresh_bindings()
         self._changed()
 
     def lay_out_again(self) -> None:
@@ -159,8 +161,12 @@ class TensorView(Canvas, can_focus=True):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "next_input" or (action, parameters) == ("choose", ("alone",)):
-            return bool(self.scene and (self.scene.inputs or self.scene.companions))
+            return self._has_others
         return True
+
+    @property
+    def _has_others(self) -> bool:
+        return bool(self.scene and (self.scene.inputs or self.scene.companions))
 
     def action_move(self, down: int, right: int) -> None:
         self.stop_walk()
