@@ -71,7 +71,8 @@ class LessonWorkspace:
 
     async def picture(self, settings: Mapping[str, str]) -> dict[str, str]:
         """Complete the Tensor pane's settings, which would otherwise follow whatever was on screen before."""
-        name = settings.get("show") or next((step.name for step in reversed(self._built) if step.name), None)
+        newest_first = (step.name or step.shown for step in reversed(self._built))
+        name = settings.get("show") or next(filter(None, newest_first), None)
         portrait = await self._engine.ask(Inspect(TensorRef(name))) if name else None
         if not (name and portrait) or settings.keys() & {"step", "stage"}:
             return dict(settings)

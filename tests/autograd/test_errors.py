@@ -69,6 +69,11 @@ def test_the_fix_works(prompt, code, guilty, fixed):
     assert not any(prompt.run(line).error for line in code.replace(guilty, fixed.format(fix), 1).split(" | "))
 
 
+def test_a_pass_that_failed_freed_nothing(prompt):
+    step = prompt.run(W, "y = w.exp()", "y.backward()", "y.sum().backward()", "y.sum().backward()")
+    assert step.error.blamed_step == 4
+
+
 def test_other_errors_blame_no_step(prompt):
     error = prompt.run("None + 1").error
     assert (error.explanation, error.blamed_step) == ("", None)

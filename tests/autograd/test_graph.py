@@ -70,7 +70,7 @@ def test_backward_shows_the_graph_as_it_was_and_frees_it(prompt):
     assert GraphDrawing.of(step).title == "Graph of loss · kept 4,096 B until backward"
     after = prompt.run("loss")
     assert after.graph.keeps_bytes == 0
-    assert "freed by backward" in "".join(drawn(after))
+    assert "backward has freed" in "".join(drawn(after))
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,8 @@ HITS = {
     "mixed-axes": [
         (f"{HEADS} | h.view(2, 4, 16)", '"b head s d -> b s (head d)"'),
         (f"{HEADS} | h.transpose(1, 2).reshape(2, 2, 4, 8)", "s (4) and head (2)"),
+        (f"{HEADS} | out = (h @ h.mT).softmax(-1) @ h | out.view(2, 4, 16)", "b s (head d)"),
+        (f"{HEADS} | F.scaled_dot_product_attention(h, h, h).reshape(2, 4, 16)", "head (2), s (4) and d (8)"),
         ("x: Float[Tensor, 'b s d'] = torch.ones(1, 3, 8) | x.view(1, 2, 3, 4)", "s (3) and d (8)"),
     ],
     "lone-axis": [
@@ -78,6 +80,7 @@ HITS = {
     "lost-update": [
         ("w = torch.ones(4).bfloat16() | w -= 1e-4", "of w in 4 of 4 elements, since 1 - 1e-4 is 1 again in bfloat16"),
         ("w = torch.ones(4).half() | w.mul_(0.99999)", "float16"),
+        ("w = torch.ones(4).half() | w += 1e-5", "1 + 1e-5 is 1 again"),
         ("n = torch.tensor(2. ** 24) | n += 1", "float64"),
         (f"{HALF.format('bfloat16')} | torch.optim.SGD([w], 1e-3).step()", "of w in 2 of 3 elements"),
         (f"{HALF.format('bfloat16')} | torch.optim.AdamW([w], foreach=True).step()", "float32"),
@@ -102,6 +105,7 @@ CORRECT = [
     f"{COLUMN} | guess - truth[:4] | guess - truth[None] | guess.squeeze(1) - truth | F.mse_loss(guess[:, 0], truth)",
     f"{HEADS} | h.transpose(1, 2).reshape(2, 4, 16) | h.view(4, 4, 8) | h.flatten(1) | h.view(2, 2, 4, 2, 4)",
     f"{HEADS} | rearrange(h, 'b h s d -> b s (h d)') | torch.ones(2, 3).view(3, 2) | h.view(torch.int16)",
+    f"{HEADS} | out = (h @ h.mT).softmax(-1) @ h | out.transpose(1, 2).contiguous().view(2, 4, 16) | out.view(4, 4, 8)",
     "x: Float[Tensor, 'b c h w'] = torch.ones(1, 6, 5, 5) | x.view(1, 2, -1)",
     "a = torch.ones(3, 3) | einsum(a, a, 'i j, j k -> i k') | einsum(a, a[:2], 'i j, k j -> j')",
     "a = torch.ones(3, 3) | torch.einsum('ij,kl', a, a) | torch.einsum('ii,jk->k', a, a[:2])",
@@ -110,6 +114,7 @@ CORRECT = [
     f"{BYTES} | u + 55 | u.int() * u | u.sum() | u << 4 | u * 2. | u - 10",
     "torch.arange(257).bfloat16() | torch.arange(0, 1024, 4).bfloat16() | (torch.randn(999) * 1e9).bfloat16()",
     "torch.linspace(0, 999, 4000).bfloat16() | torch.arange(4096).float() | torch.arange(999).to(torch.int16)",
+    "torch.ones(4).half().sqrt().add_(1e-6)",
     "w = torch.ones(4) | w -= 1e-4 | w += 1e-8 | w -= 1e-9 * w | v = w.bfloat16() | v += 0 | v -= 0.5 | v *= 1",
     f"{HALF.format('float32')} | torch.optim.AdamW([w]).step() | torch.optim.SGD([w], 1e-9).step()",
     "w = torch.ones(2, requires_grad=True) | h = w * 2 | h.retain_grad() | h.sum().backward() | h.grad | w.grad",

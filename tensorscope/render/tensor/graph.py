@@ -19,7 +19,6 @@ _LONGEST_MAIN_LINE = 5
 LARGE_GRAPH_BYTES = 1_000_000
 _STATES = {
     SavedState.OVERWRITTEN: (", since overwritten", BAD),
-    SavedState.FREED: (", freed by backward", MUTED),
     SavedState.PACKED: (" through a hook", MUTED),
 }
 
@@ -135,6 +134,8 @@ def _products(row: GraphRow, backward: BackwardPass | None) -> list[GradientProd
 def _about(row: GraphRow, backward: BackwardPass | None) -> Text:
     if row.is_repeat:
         return Text("as above", MUTED)
+    if any(each.state is SavedState.FREED for each in row.saved):
+        return Text("backward has freed what it saved", MUTED)
     saved, products = Text(", ", MUTED).join(map(_saved, row.saved)), _products(row, backward)
     return dotted(
         [

@@ -104,7 +104,7 @@ class AutogradWatcher(Subscriber):
             return None
         # Backward runs the newest node first.
         first = max(freed, key=torch_private.node_number)
-        earlier = (each for each in self._history.passes if torch_private.node_number(first) in each[1])
+        earlier = (each for each in reversed(self._history.passes) if torch_private.node_number(first) in each[1])
         place, numbers = next(earlier, (None, frozenset[int]()))
         old = [node for node in found if torch_private.node_number(node) in numbers]
         new = (node for node in found if torch_private.node_number(node) not in numbers)

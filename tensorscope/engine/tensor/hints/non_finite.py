@@ -32,7 +32,7 @@ _DIVIDE = {"div", "addcdiv", "reciprocal", "remainder", "fmod"}
 _STEEP = {*_NEED_POSITIVE, *_DIVIDE, "pow", "log1p", "logit", "acos", "asin", "acosh", "atanh", "erfinv", "xlogy"}
 """These have a point where the value or the slope is infinite."""
 _MASK_VALUES = torch.tensor([-1e9, -1e10, -1e12, -1e20, -1e30], device="cpu").tolist()
-_HIDDEN = "Dropping it later, as where() does, mends forward only: in backward, 0 × NaN is NaN."
+_HIDDEN = "; a where() after it mends forward only"
 
 
 @dataclass(frozen=True)
@@ -153,10 +153,10 @@ class NonFinite(Rule):
                 f"{state}, since {when}{source.what} in the backward of {source.backward_of}: {source.way_out}.",
                 None,
             )
-        hidden = f" {_HIDDEN}" if self._loss_was_finite else ""
+        hidden = _HIDDEN if self._loss_was_finite else ""
         if source.place.step == self.context.step:
-            return f"{state}, since {source.what}: {source.way_out}.{hidden}", source.place.line
-        return f"{state}, since {source.what} in {source.place}: {source.way_out}.{hidden}", None
+            return f"{state}, since {source.what}: {source.way_out}{hidden}.", source.place.line
+        return f"{state}, since {source.what} in {source.place}: {source.way_out}{hidden}.", None
 
     def _found_too_late(self, names: TensorNames) -> tuple[str, None] | None:
         """A loop that diverges mostly does so after the rules have stopped looking."""

@@ -96,7 +96,7 @@ class LostUpdate(Rule):
     def applies(self, event: OpEvent) -> bool:
         name, amount, targets = bare_name(event.info), event.args[1], event.written
         is_number = isinstance(amount, int | float) and name in ("add", "sub")
-        if is_number and name == "add" and 0 < amount <= _LARGEST_EPSILON:
+        if is_number and name == "add" and 0 < amount <= _LARGEST_EPSILON and not self._is_narrow_variable(targets):
             return False  # It is there to keep a divisor from zero, and is meant to vanish elsewhere.
         if not targets or not all(
             each.dtype in _HALVES or (is_number and each.is_floating_point()) for each in targets
@@ -105,6 +105,9 @@ class LostUpdate(Rule):
         if event.phase is Phase.UPDATE and not event.site.direct:
             return name.startswith("add") and all(each.requires_grad for each in targets)
         return event.site.direct and is_users_own(event)
+
+    def _is_narrow_variable(self, targets: list[torch.Tensor]) -> bool:
+        return all(each.dtype in _HALVES and self.context.names.of_tensor(each) for each in targets)
 
     def check(self, event: OpEvent) -> str | None:
         for old, new, exact in zip(

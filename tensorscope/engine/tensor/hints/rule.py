@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import torch
 
+from tensorscope.core.layout.axes import Axes
 from tensorscope.core.text.units import figures
 from tensorscope.engine.arrays import map_tensors
 from tensorscope.engine.observe import torch_private
@@ -28,6 +29,8 @@ class HintHistory:
     """What the rules remember from one step to the next."""
 
     non_finite: WeakKeyDictionary[Storage, "NonFiniteSource"] = field(default_factory=WeakKeyDictionary)
+    attended: WeakKeyDictionary[Storage, tuple[torch.Size, Axes]] = field(default_factory=WeakKeyDictionary)
+    """Results of attention, which have the shape and so the axes of its values."""
     added_axes: WeakKeyDictionary[Storage, "AddedAxis"] = field(default_factory=WeakKeyDictionary)
 
 
@@ -36,7 +39,7 @@ class RuleContext:
     step: int
     names: TensorNames
     history: HintHistory
-    axes_of: Callable[[torch.Tensor], tuple[str, ...]] = lambda tensor: ()
+    axes_of: Callable[[torch.Tensor], Axes] = lambda tensor: ()
 
     def storage(self, tensor: torch.Tensor) -> Storage | None:
         return next(iter(self.names.storages.within(tensor)), None)

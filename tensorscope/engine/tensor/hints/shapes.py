@@ -8,15 +8,17 @@ from operator import mul
 
 import torch
 
+from tensorscope.core.layout.axes import Axes
 from tensorscope.core.text.units import listing
 from tensorscope.engine.arrays import tensors_in
 from tensorscope.engine.einops_errors import einsum_axes, running_einsum_pattern
 from tensorscope.engine.observe.effects import OpEffect
 from tensorscope.engine.observe.events import OpEvent, OpInfo
 from tensorscope.engine.observe.subscriber import Call
-from tensorscope.engine.tensor.hints.rule import Rule, is_users_own
+from tensorscope.engine.tensor.hints.rule import Rule, RuleContext, bare_name, is_users_own
 
 _MOST_AXES_REORDERED = 6
+_RESHAPES = ("view", "unsafe_view", "reshape_alias")
 
 
 @dataclass(frozen=True)
@@ -120,14 +122,51 @@ def _regrouped(axes: Sequence[str], old: Sequence[int], new: Sequence[int]) -> s
 
 
 class MixedAxes(Rule):
-    operations = frozenset({"view", "unsafe_view", "reshape_alias"})
+    """The names that the pane shows end at a matmul, so this carries them through attention, where heads are merged."""
+
+    calls = frozenset({"matmul", "__matmul__", "scaled_dot_product_attention"})
+
+    def __init__(self, context: RuleContext) -> None:
+        super().__init__(context)
+        self._awaited: tuple[torch.Size, Axes] | None = None
+
+    @classmethod
+    def watches(cls, info: OpInfo) -> bool:
+        return bare_name(info) in _RESHAPES or info.name == "clone" or info.name.startswith("_scaled_dot_product")
+
+    def check_call(self, call: Call) -> None:
+        self._awaited = None
+        match tensors_in(call.args[:3]):
+            case [first, *between, values] if values.dim() > 2 and not (first.is_nested or values.is_nested):
+                keeps_shape = first.shape[:-1] == values.shape[:-1] and (between or first.shape[-1] == first.shape[-2])
+                if keeps_shape and (axes := self._axes(values)):
+                    self._awaited = values.shape, axes
+
+    def _axes(self, tensor: torch.Tensor) -> Axes:
+        storage = self.context.storage(tensor)
+        shape, axes = self.context.history.attended.get(storage, (None, ())) if storage else (None, ())
+        return self.context.axes_of(tensor) or (axes if tensor.shape == shape else ())
+
+    def _carry_names(self, event: OpEvent) -> None:
+        attended, result = self.context.history.attended, event.outputs[0]
+        if event.info.name == "clone":
+            found = attended.get(source) if (source := self.context.storage(event.args[0])) else None
+        else:
+            found = self._awaited if event.info.name not in ("view", "_reshape_alias") else None
+        if found and found[0] == result.shape and (storage := self.context.storage(result)):
+            attended[storage] = found
+            self._awaited = self._awaited if event.info.name == "clone" else None
 
     def check(self, event: OpEvent) -> str | None:
+        if self._awaited or self.context.history.attended:
+            self._carry_names(event)
+        if bare_name(event.info) not in _RESHAPES:
+            return None
         old, new = tuple(event.args[0].shape), tuple(event.result.shape)
         if 0 in old or event.args[0].dtype != event.result.dtype:
             return None
         runs = [dims for dims, sizes in _unmatched_runs(old, new) if _looks_reordered([old[d] for d in dims], sizes)]
-        axes = self.context.axes_of(event.args[0]) if runs else ()
+        axes = self._axes(event.args[0]) if runs else ()
         mixed = next((dims for dims in runs if axes and all(axes[dim] for dim in dims)), None)
         if not mixed or event.site.inside_torch or not event.site.call.startswith(("view", "reshape")):
             return None

@@ -6,7 +6,8 @@ from rich.text import Text
 from textual.binding import Binding, BindingType
 
 from tensorscope.core.text.units import plural
-from tensorscope.render.tensor.graph import GraphDrawing
+from tensorscope.protocol.tensor import Step, TensorDetails
+from tensorscope.render.tensor.graph import LARGE_GRAPH_BYTES, GraphDrawing
 from tensorscope.ui.widgets.canvas import Canvas
 
 _FRAME = 2
@@ -25,10 +26,21 @@ class GraphPanel(Canvas, can_focus=True):
         super().__init__(self._lines, "Graph")
         self.drawing: GraphDrawing | None = None
         self.is_in_front = False
+        self.leads = False
+        """It has more to tell than the storage, as the graph of a loss has."""
         self._skipped = 0
         self.display = False
 
-    def show(self, drawing: GraphDrawing | None) -> None:
+    def follow(self, step: Step | None, shown: TensorDetails | None) -> None:
+        """Show the step's graph if it has one, and otherwise that of the tensor in the picture."""
+        of_step = GraphDrawing.of(step) if step else None
+        drawing = of_step or (GraphDrawing.of(shown) if shown else None)
+        self.leads = drawing is not None and bool(
+            drawing.backward
+            or drawing.graph.keeps_bytes >= LARGE_GRAPH_BYTES
+            or (step and of_step and step.error)
+            or (shown and shown.facts.shape == ())
+        )
         if drawing != self.drawing:
             self.drawing, self._skipped = drawing, 0
             self.redraw()

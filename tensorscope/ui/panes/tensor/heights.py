@@ -24,9 +24,14 @@ def share_out(
     return prompt, max(usual, min(step_lines + _FRAME, most))
 
 
-def for_graph(picture: int, wanted: int, leads: bool) -> int:
-    """How much of the picture's height goes to the graph. Only one that `leads` may take the storage's place."""
-    height = min(wanted, picture - _ROOMY_PICTURE, picture * 2 // 5)
+def share_with_graph(room: int, wanted: int, leads: bool, is_in_front: bool) -> tuple[int, int]:
+    """The heights of the picture and of the graph.
+
+    A graph that `leads` may take the storage's place, and one in front may take the whole picture's.
+    """
+    if is_in_front:
+        return room - wanted if room - wanted >= _LEAST_GRIDS else 0, min(wanted, room)
+    graph = min(wanted, room - _ROOMY_PICTURE, room * 2 // 5)
     if leads:
-        height = max(height, min(wanted, picture - _LEAST_GRIDS, max(picture // 2, _READABLE_GRAPH)))
-    return height if height >= min(wanted, _LEAST_GRAPH) else 0
+        graph = max(graph, min(wanted, room - _LEAST_GRIDS, max(room // 2, _READABLE_GRAPH)))
+    return (room - graph, graph) if graph >= min(wanted, _LEAST_GRAPH) else (room, 0)

@@ -16,7 +16,6 @@ from tensorscope.core.text.quantities import parse_count
 from tensorscope.protocol.tensor import Complete, Inspect, TensorRef
 from tensorscope.render.styles import KEY, MUTED
 from tensorscope.render.tensor import steps
-from tensorscope.render.tensor.graph import LARGE_GRAPH_BYTES, GraphDrawing
 from tensorscope.render.tensor.page import WIDE
 from tensorscope.render.tensor.picture import Picture
 from tensorscope.render.text import plain
@@ -24,7 +23,7 @@ from tensorscope.session import StepSource
 from tensorscope.ui.pane import OpenPane, Shared
 from tensorscope.ui.panes.tensor import choices, writers
 from tensorscope.ui.panes.tensor.graph_panel import GraphPanel
-from tensorscope.ui.panes.tensor.heights import for_graph, share_out
+from tensorscope.ui.panes.tensor.heights import share_out, share_with_graph
 from tensorscope.ui.panes.tensor.loader import TensorLoader
 from tensorscope.ui.panes.tensor.prompt import Prompt
 from tensorscope.ui.panes.tensor.session_pane import SessionPane
@@ -67,7 +66,7 @@ class TensorPane(SessionPane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape,enter", "focus_prompt", show=False),
         Binding("ctrl+t", "lists", "steps", tooltip="go to the steps, then to the variables"),
-        Binding("u", "graph", "graph", tooltip="show the whole autograd graph in place of the picture, or go back"),
+        Binding("u", "graph", "graph", tooltip="show the whole autograd graph, or go back"),
         Binding("m", "bench", "Bench", tooltip="time the step's matrix products in Bench"),
         Binding("ctrl+r", "rearrange", "rearrange", tooltip="start a rearrange, with the left side filled in"),
     ]
@@ -198,36 +197,27 @@ class TensorPane(SessionPane):
             if self._variables_in_front
             else self._steps.height_wanted(width - 2 - narrow * wide, (height - 12) // 3)
         )
-        urgent = self._variables_in_front or is_open or self._steps.failed
+        urgent = self._variables_in_front or is_open or self._steps.has_a_mistake
         lines = self._prompt.wrapped_document.height
         listed = max(len(self._session.steps) + wanted - 1, self._variables.rows.count * wide)
         prompt, lists = share_out(height, lines, listed, wanted, self._variables_in_front, urgent)
-        self._prompt.styles.height, self._lists.styles.height = prompt, lists
+        self._prompt.styles.height = prompt
         self._steps.redraw()
-        self._arrange_graph(width, height - prompt - lists - 1)
+        self._lists.styles.height = lists + self._arrange_graph(width, height - prompt - lists - 1)
 
-    def _arrange_graph(self, width: int, room: int) -> None:
-        """`room` is the height that it shares with the picture."""
-        graph, step, details = self._graph, self._steps.step, self._loader.details
-        of_step = GraphDrawing.of(step) if step else None
-        is_about_step = step and (
-            not step.has_picture or self._loader.ref == self._loader.ref_at(self._steps.index, None)
-        )
-        drawing = of_step if of_step and is_about_step else GraphDrawing.of(details) if details else None
-        graph.show(drawing)
-        is_in_front = graph.is_in_front and drawing is not None
-        # A loss is one number, so its graph has more to show than its storage.
-        leads = drawing is not None and bool(
-            drawing.backward
-            or drawing.graph.keeps_bytes >= LARGE_GRAPH_BYTES
-            or (step and step.error and drawing is of_step)
-            or (details and details.facts.shape == ())
-        )
-        height = room if is_in_front else for_graph(room, graph.height_wanted(width), leads)
-        self._view.display, graph.display, graph.styles.height = not is_in_front, height > 0, height
-        graph.can_focus = is_in_front
-        if self.screen.focused is (self._view if is_in_front else graph):
-            self.screen.set_focus(graph if is_in_front else self._view)
+    def _arrange_graph(self, width: int, room: int) -> int:
+        """`room` is the height that it shares with the picture. Gives what neither of them needs."""
+        graph, step = self._graph, self._steps.step
+        follows_steps = self._loader.ref == self._loader.ref_at(self._steps.index, None)
+        graph.follow(step if step and (follows_steps or not step.has_picture) else None, self._loader.details)
+        graph.can_focus = is_in_front = graph.is_in_front and graph.drawing is not None
+        picture, height = share_with_graph(room, graph.height_wanted(width), graph.leads, is_in_front)
+        self._view.display, graph.display, graph.styles.height = picture > 0, height > 0, height
+        if graph.has_focus and not is_in_front:
+            self.screen.set_focus(self._view)
+        elif self.screen.focused is self._view and not picture:
+            self.screen.set_focus(graph)
+        return room - picture - height
 
     def on_resize(self) -> None:
         self._arrange()
@@ -326,7 +316,7 @@ class TensorPane(SessionPane):
         self.screen.set_focus(self._variables.rows if self._variables_in_front else self._steps)
 
     def action_graph(self) -> None:
-        self._graph.is_in_front = self._view.display
+        self._graph.is_in_front = not self._graph.is_in_front
         self._arrange()
         self._graph.redraw()
         self.screen.set_focus(self._graph if self._graph.is_in_front else self._view)

@@ -67,8 +67,8 @@ class StepList(Canvas, can_focus=True):
         return steps.table_width(self.step) if self.step else 0
 
     @property
-    def failed(self) -> bool:
-        return self._has_selection and self._session.steps[self.index].error is not None
+    def has_a_mistake(self) -> bool:
+        return self.step is not None and bool(self.step.error or self.step.hints)
 
     def action_step(self, by: int) -> None:
         self._choose(self.index + by, None)
