@@ -1,17 +1,12 @@
 """The one interface to a device: its name, its free memory, and how to wait for it and time it."""
 
 import gc
-import os
-import platform
 import re
-import subprocess
-import sys
 import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -21,9 +16,9 @@ from tensorscope.core.bench.plan import RATINGS
 from tensorscope.core.errors import InputError
 from tensorscope.core.gpus import Gpu, identify
 from tensorscope.core.text.names import advice, clip
+from tensorscope.engine.host import free_host_memory, processor_name
 
 Work = Callable[[], object]
-_CGROUP = Path("/sys/fs/cgroup")
 _BACKENDS: Any = torch.backends
 _PRECISION_SWITCHES = {
     # Each comes before those that inherit from it.
@@ -51,7 +46,7 @@ class Device:
 
     @property
     def name(self) -> str:
-        return _processor_name()
+        return processor_name()
 
     @property
     def gpu(self) -> Gpu | None:
@@ -59,7 +54,7 @@ class Device:
         return None
 
     def free_memory(self) -> int:
-        return _free_host_memory()
+        return free_host_memory()
 
     def as_current(self) -> AbstractContextManager[object]:
         """Inside, whatever names no GPU in particular goes to this one."""
@@ -285,25 +280,3 @@ def lasting_fault() -> str:
     except RuntimeError as error:
         return str(error).partition("\n")[0]
     return ""
-
-
-def _processor_name() -> str:
-    with suppress(OSError, subprocess.SubprocessError):
-        if sys.platform == "darwin":
-            return subprocess.check_output(["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"], text=True).strip()
-        if found := re.search(r"(?m)^model name\s*:(.+)", Path("/proc/cpuinfo").read_text()):
-            return " ".join(re.sub(r"\((R|TM)\)", "", found[1]).split())
-    return platform.machine() or "CPU"
-
-
-def _free_host_memory() -> int:
-    # macOS has no simple figure for what is free, so take half of all there is.
-    free = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
-    with suppress(OSError):
-        if found := re.search(r"MemAvailable:\s*(\d+) kB", Path("/proc/meminfo").read_text()):
-            free = int(found[1]) * 1024
-    # A container sees the host's memory, and is killed at its own limit. Its file cache can be given up.
-    with suppress(OSError, ValueError):
-        if used := re.search(r"(?m)^anon (\d+)", (_CGROUP / "memory.stat").read_text()):
-            free = min(free, max(0, int((_CGROUP / "memory.max").read_text()) - int(used[1])))
-    return free
