@@ -1,10 +1,16 @@
 """The formulas and the measurements, held against real steps of transformers' models."""
 
+import gc
+from contextlib import contextmanager
+
 import pytest
 import torch
 from pytest import approx
+from torch.distributed.algorithms.ddp_comm_hooks.debugging_hooks import noop_hook
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
+from torch.distributed.tensor import Shard
+from torch.nn.parallel import DistributedDataParallel
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
 from tests.budget.real_steps import add_lora, budget_of, real_model, real_step, saved, tiny
@@ -63,23 +69,65 @@ def test_a_chunked_loss(tmp_path):
     assert budget.plan.changed(loss="whole").memory().peak > 2 * real.peak
 
 
+@contextmanager
+def first_rank_of(gpus):
+    torch.distributed.init_process_group("fake", rank=0, world_size=gpus, store=FakeStore())
+    try:
+        yield init_device_mesh("cpu", (gpus,))
+    finally:
+        torch.distributed.destroy_process_group()
+
+
+def sharded_step(model, gpus, seq, accumulate=1, **options):
+    with first_rank_of(gpus) as mesh:
+        for part in (*model.model.layers, model):
+            fully_shard(part, mesh=mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16, torch.float32), **options)
+        trained = [weight for weight in model.parameters() if weight.requires_grad]
+        return real_step(model, torch.optim.AdamW(trained, foreach=False), 1, seq, accumulate)
+
+
 @pytest.mark.parametrize(
     ("gpus", "seq", "checkpointing", "accumulate"), [(32, 16, "on", 1), (8, 128, "off", 1), (4, 16, "off", 2)]
 )
 def test_fsdp2_against_one_rank_of_a_group_that_sends_nothing(tmp_path, gpus, seq, checkpointing, accumulate):
     config = tiny("llama", hidden_size=128, intermediate_size=448, head_dim=32, vocab_size=1024)
-    torch.distributed.init_process_group("fake", rank=0, world_size=gpus, store=FakeStore())
-    try:
-        model, mesh = real_model(config, checkpointing=checkpointing), init_device_mesh("cpu", (gpus,))
-        for part in (*model.model.layers, model):
-            fully_shard(part, mesh=mesh, mp_policy=MixedPrecisionPolicy(torch.bfloat16, torch.float32))
-        real = real_step(model, torch.optim.AdamW(model.parameters(), foreach=False), 1, seq, accumulate)
-    finally:
-        torch.distributed.destroy_process_group()
+    real = sharded_step(real_model(config, checkpointing=checkpointing), gpus, seq, accumulate)
     settings = {"model": saved(tmp_path, config), "gpus": gpus, "seq": seq, "checkpointing": checkpointing}
     for measure in ("off", "on"):
         budget = budget_of(**settings, fsdp="on", measure=measure, accumulate=accumulate)
         assert budget.memory.peak == approx(real.peak, rel=0.05)
+
+
+def test_lora_under_fsdp2(tmp_path):
+    model = real_model(tiny("llama"))
+    add_lora(model, 8)
+    budget = budget_of(model=saved(tmp_path, tiny("llama")), gpus=8, seq=128, fsdp="on", lora=8)
+    assert budget.memory.peak == approx(sharded_step(model, 8, 128).peak, rel=0.03)
+
+
+def test_experts_that_fsdp2_would_pad_get_a_note_whose_cure_works(tmp_path):
+    config = tiny("mixtral")
+    padded = sharded_step(real_model(config), 16, 16)
+    cured = sharded_step(real_model(config), 16, 16, shard_placement_fn=lambda weight: Shard(int(weight.dim() == 3)))
+    for measure in ("off", "on"):
+        settings = {"model": saved(tmp_path, config), "seq": 16, "fsdp": "on", "measure": measure}
+        budget = budget_of(**settings, gpus=16)
+        assert budget.memory.peak == approx(cured.peak, rel=0.05) and padded.peak > 2 * cured.peak
+        assert "4 stacked experts to 16" in budget.notes[0] and not budget_of(**settings, gpus=4).notes
+
+
+@pytest.mark.parametrize("seq", [8, 128])
+def test_ddp_keeps_its_buckets_through_forward(tmp_path, seq):
+    config, real = tiny("llama"), {}
+    for as_view in (True, False):
+        with first_rank_of(8):
+            model = DistributedDataParallel(real_model(config), gradient_as_bucket_view=as_view, init_sync=False)
+            model.register_comm_hook(None, noop_hook)
+            real[as_view] = real_step(model, torch.optim.AdamW(model.parameters(), fused=True), 2, seq).peak
+    settings = {"model": saved(tmp_path, config), "batch": 2, "seq": seq, "precision": "fp32"}
+    assert budget_of(**settings, gpus=8).memory.peak == approx(real[True], rel=0.03)
+    alone = budget_of(**settings).memory
+    assert alone.peak + alone.gradients == approx(real[False], rel=0.03)
 
 
 @pytest.mark.gpu
@@ -90,6 +138,8 @@ def test_fsdp2_against_one_rank_of_a_group_that_sends_nothing(tmp_path, gpus, se
 def test_the_peak_is_what_cuda_allocates(tmp_path, kind, lora, update):
     shape = {"hidden_size": 1024, "intermediate_size": 3072, "num_hidden_layers": 8, "vocab_size": 32_000}
     config = tiny(kind, **shape, num_attention_heads=16, num_key_value_heads=8, head_dim=64)
+    # What earlier tests left would otherwise be freed in the middle of this one.
+    gc.collect()
     before = torch.cuda.memory_allocated()
     model = real_model(config, torch.bfloat16)
     if lora:

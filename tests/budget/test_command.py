@@ -73,6 +73,36 @@ def test_a_verdict_that_needs_a_fused_update_says_so(budget, cli):
     assert "foreach, needs 67.4 GB" in cli("budget", *line.split(), "--gpu-memory", "64GB").out
 
 
+def test_a_verdict_that_ddps_default_would_spoil_says_so(budget):
+    line = "--model llama-2-7b --gpus 8 --precision bf16 --checkpointing --seq 512"
+    assert budget(line)["notes"] == budget(f"{line} --gpu-memory 64GB --gpu-peak 1P --zero 2")["notes"] == []
+    (note,) = budget(f"{line} --gpu-memory 64GB --gpu-peak 1P")["notes"]
+    assert "gradient_as_bucket_view=True" in note and "67.4 GB" in note
+
+
+@pytest.mark.parametrize(
+    ("line", "warned"),
+    [
+        ("--model toy-llama --precision fp32", True),
+        ("--model toy-llama --precision fp16 --gpu t4 --measure", True),
+        ("--model toy-llama --precision fp32 --attention plain", False),
+        ("--model toy-llama", False),
+        ("--model llama-2-7b --precision fp32", False),
+    ],
+)
+def test_shared_keys_without_flash_attention_get_a_note(budget, line, warned):
+    assert any("FlashAttention does not run" in note for note in budget(line)["notes"]) == warned
+
+
+def test_a_custom_card_says_what_it_borrows_and_may_have_any_name(budget, cli):
+    assert "H100 SXM's memory" in budget("--gpu-peak 155T")["notes"][0]
+    assert "L4's speed" in budget("--gpu l4 --gpu-memory 48GB")["notes"][0]
+    own = budget("--gpu 2080ti --gpu-memory 11GiB --gpu-peak 53.8T")
+    assert (own["gpu"]["usable"], own["gpu"]["flop_per_s"], own["notes"]) == (11 * 2**30, 53.8e12, [])
+    refusal = cli("budget", "--gpu", "2080ti", "--gpu-memory", "11GiB")
+    assert refusal.code == 2 and "gpu-memory and gpu-peak" in refusal.err
+
+
 def test_a_typed_shape_has_components_that_add_up(budget):
     reply = budget("--layers 48 --dim 1600 --heads 25 --ff 4*1600 --vocab 50257 --seq 2^10 --tokens 400e3*1024")
     parts = {part["name"]: part for part in reply["components"]}
@@ -107,6 +137,7 @@ def test_a_sliding_window_saves_flops_only_in_a_fused_kernel(budget):
             "accumulate",
         ),
         ("--model llama-3-8b --gpus 1 --gpu 4090 --seq 512", "lora"),
+        ("--params 1B --gpus 1 --gpu 3060", "gpu"),
         ("--model llama-3-8b --gpus 8 --zero 3 --checkpointing --seq 65536", "loss"),
     ],
 )

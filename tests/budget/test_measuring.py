@@ -2,6 +2,8 @@ import importlib.util
 import json
 
 import pytest
+import torch
+import transformers
 from pytest import approx
 
 from tensorscope.core.budget import measured
@@ -50,6 +52,12 @@ def test_a_measurement_agrees_with_the_formula_on_a_window_and_on_experts(tmp_pa
     assert counted.memory.peak == approx(formula.memory.peak, rel=0.1)
 
 
+def test_the_formula_says_when_transformers_experts_need_more(tmp_path):
+    settings = {"model": saved(tmp_path, tiny("mixtral")), "seq": 16, "batch": 128, "checkpointing": "on"}
+    formula, counted = budget_of(**settings), budget_of(**settings, measure="on")
+    assert counted.memory.peak > 1.05 * formula.memory.peak and "Turn on measure" in formula.notes[0]
+
+
 def test_a_measurement_is_kept_and_a_damaged_one_is_made_again(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     texts = {"model": saved(tmp_path, tiny("qwen3")), "seq": "24"}
@@ -79,6 +87,8 @@ def test_code_that_a_config_names_is_not_run(tmp_path):
     [
         (tiny("llama", quantization_config={"quant_method": "fp8"}), "quantization_config (fp8)"),
         (tiny("qwen3", quantization_config={"quant_method": "awq"}), "quantization_config (awq)"),
+        (tiny("llama", compression_config={"quant_method": "compressed-tensors"}), "compression_config"),
+        (tiny("llama", quantization={"bits": 4}), "unquantized"),
         (tiny("llama", attention_dropout=0.1), "dropout"),
         (tiny("llama", architectures=["LlamaForSequenceClassification"]), "LlamaForSequenceClassification"),
         (tiny("gpt2", add_cross_attention=True), "add_cross_attention"),
@@ -99,12 +109,28 @@ def test_a_model_with_a_vision_tower_is_counted_without_it(tmp_path):
     assert any("without vision_config" in note for note in budget.notes)
 
 
+@pytest.mark.parametrize(("kind", "text", "tied"), [("llava", "qwen2", True), ("gemma3", "gemma3_text", False)])
+def test_a_nested_config_is_tied_as_transformers_ties_it(kind, text, tied):
+    config = {"model_type": kind, "tie_word_embeddings": tied, "text_config": tiny(text)}
+    ours = build(Variant(json.dumps(config), 8, 2, 2, True, 0, False))
+    with torch.device("meta"):
+        whole = transformers.AutoModelForImageTextToText.from_config(transformers.AutoConfig.for_model(**config))
+    for model in (ours, whole):
+        assert (model.lm_head.weight is model.get_input_embeddings().weight) == tied
+
+
+def test_gemma_by_name_says_that_its_vision_tower_is_left_out():
+    assert any("without vision_config" in note for note in budget_of(model="gemma-3-4b", seq=16).notes)
+
+
 @pytest.mark.parametrize(
     ("config", "cause"),
     [
         ({"model_type": "mamba"}, "mamba has no attention"),
         ({"model_type": "t5"}, "decoder-only"),
         ({"model_type": "my_own", "auto_map": {"AutoConfig": "own.Config"}}, "no remote code"),
+        ({"model_type": "brand_new_lm"}, "newer transformers"),
+        ({"model_type": "qwen3_mo"}, "qwen3_moe"),
         (tiny("qwen3", hidden_size="wide"), "hidden_size"),
     ],
 )

@@ -99,6 +99,11 @@ def model_type(config: object) -> str:
     return kind
 
 
+def text_keys(keys: Mapping[str, Any]) -> Mapping[str, Any]:
+    text = keys.get("text_config")
+    return text if isinstance(text, dict) else keys
+
+
 def has_formula(config: Mapping[str, object]) -> bool:
     return model_type(config) in _DEFAULTS and not config.get("add_cross_attention")
 

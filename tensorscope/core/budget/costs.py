@@ -1,7 +1,7 @@
 """The FLOPs and the memory of one training step."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tensorscope.core.budget.passes import AnyModel, Passes, passes_of
@@ -74,10 +74,13 @@ class Shards:
     parameters: int = 1
     gradients: int = 1
     optimizer: int = 1
+    buckets: bool = False
+    """Whether whole gradients are sent between the GPUs, from buffers that last from step to step as DDP's do."""
 
     @classmethod
     def of_zero(cls, stage: int, gpus: int) -> "Shards":
-        return cls(*(gpus if stage >= needs else 1 for needs in (3, 2, 1)))
+        parameters, gradients, optimizer = (gpus if stage >= needs else 1 for needs in (3, 2, 1))
+        return cls(parameters, gradients, optimizer, buckets=gpus > 1 and stage < 2)
 
 
 def _share(nbytes: int, gpus: int) -> int:
@@ -114,6 +117,9 @@ class _Moment(NamedTuple):
 
 
 def step_memory(model: AnyModel, recipe: Recipe, shards: Shards = Shards()) -> StepMemory:
+    if shards.buckets:
+        # The buckets keep every gradient through forward, just as accumulation does.
+        recipe = replace(recipe, accumulate=2)
     passes = passes_of(model, recipe)
     state = state_memory(passes.trained, recipe, shards, passes.frozen)
     one_tensor = _share(passes.largest_tensor * recipe.update_scratch_bytes, shards.optimizer)

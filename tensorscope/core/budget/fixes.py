@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorscope.core.budget.plan import MOST_GPUS, TrainingPlan
 from tensorscope.core.budget.recipe import OPTIMIZER_STATES
-from tensorscope.core.gpus import GPUS, Gpu
+from tensorscope.core.gpus import ALL_GPUS, GPUS, Gpu
 
 _MOST_FIXES = 4
 _LORA_RANK = 16
@@ -57,7 +57,7 @@ def _levers(plan: TrainingPlan) -> Levers:
         "batch": range(recipe.batch - 1, 0, -1) if shaped else [],
         "gpus": range(plan.gpus + 1, MOST_GPUS + 1),
         "lora": [_LORA_RANK] * (shaped and not recipe.lora),
-        "gpu": [roomier[memory] for memory in sorted(roomier)] if plan.gpu in GPUS else [],
+        "gpu": [roomier[memory] for memory in sorted(roomier)] if plan.gpu in ALL_GPUS else [],
         "precision": {"bf16": [], "master": ["bf16"]}.get(recipe.precision, ["master", "bf16"]),
         "seq": [2**power for power in range(30, 6, -1) if 2**power < recipe.seq],
         "optimizer": [name for name in ("momentum", "sgd") if OPTIMIZER_STATES[name] < states],

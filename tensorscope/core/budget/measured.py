@@ -17,7 +17,7 @@ from tensorscope.core.bugs import state_folder
 from tensorscope.core.errors import InputError
 from tensorscope.core.text.files import read_json, write_text
 
-_FORMAT = 1
+_FORMAT = 2
 WINDOW_NEEDS_FLASH = "The sliding window is counted as FlashAttention runs it. SDPA saves no FLOPs, and keeps a mask."
 
 
@@ -74,6 +74,8 @@ class MeasuredPasses(NamedTuple):
     largest_tensor: int
     dim: int
     vocabulary: int
+    experts: int
+    shares_keys: bool
     model_class: str
     version: str
     """Of transformers."""

@@ -45,6 +45,9 @@ class Passes:
     batch_bytes: int
     """The inputs and the targets, which stay through the update."""
     vocabulary: int = 0
+    experts: int = 0
+    shares_keys: bool = False
+    """Whether attention has fewer heads for keys than for queries."""
 
     @property
     def parameters(self) -> int:
@@ -132,6 +135,8 @@ def _transformer(model: Transformer, recipe: Recipe) -> Passes:
         largest_tensor=recipe.lora * max(widest, model.dim) or max(table, positions, model.dim * widest),
         batch_bytes=recipe.tokens * _IDS_AND_TARGETS,
         vocabulary=model.vocabulary,
+        experts=model.experts,
+        shares_keys=model.kv_heads < model.heads,
     )
 
 
@@ -159,4 +164,6 @@ def _scaled(measured: MeasuredPasses, recipe: Recipe) -> Passes:
         largest_tensor=measured.largest_tensor,
         batch_bytes=recipe.tokens * _IDS_AND_TARGETS,
         vocabulary=measured.vocabulary,
+        experts=measured.experts,
+        shares_keys=measured.shares_keys,
     )

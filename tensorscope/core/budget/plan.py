@@ -24,7 +24,7 @@ from tensorscope.core.budget.passes import Passes, passes_of
 from tensorscope.core.budget.recipe import LOSS_CHUNK, Recipe
 from tensorscope.core.budget.source import MODEL_NAMES, SHAPE_OPTIONS, choose_model, read_source
 from tensorscope.core.errors import InputError
-from tensorscope.core.gpus import CUDA_ALLOWANCE, GPUS, Gpu, custom_gpu, find_gpu
+from tensorscope.core.gpus import ALL_GPUS, CUDA_ALLOWANCE, REFERENCE, Gpu, custom_gpu, find_gpu
 from tensorscope.core.text.quantities import parse_flop_rate, parse_number, parse_scaled, parse_size
 from tensorscope.core.text.units import size
 
@@ -59,7 +59,8 @@ class TrainingPlan:
     price: float | None
     days: float
     """The span for which the cluster's FLOPs are asked."""
-    config_notes: tuple[str, ...] = ()
+    input_notes: tuple[str, ...] = ()
+    """What the config has that is not counted, and what is assumed of a custom GPU."""
 
     @property
     def passes(self) -> Passes | None:
@@ -101,10 +102,10 @@ class TrainingPlan:
             return Verdict.UNKNOWN
         return Verdict.FITS if self.has_headroom(peak) else Verdict.TIGHT
 
-    def memory(self) -> StepMemory:
+    def memory(self, shards: Shards | None = None) -> StepMemory:
         if self.model:
-            return step_memory(self.model, self.recipe, self.shards)
-        return state_memory(self.parameters, self.recipe, self.shards)
+            return step_memory(self.model, self.recipe, shards or self.shards)
+        return state_memory(self.parameters, self.recipe, shards or self.shards)
 
     def changed(self, **changes: Any) -> "TrainingPlan":
         """Takes the recipe's fields as well as its own."""
@@ -140,6 +141,13 @@ def _read_batch(text: str) -> int | str:
     return _MAX if text.strip().lower() == _MAX else int(_BATCH.read(text))
 
 
+def _read_gpu(text: str) -> Gpu:
+    try:
+        return find_gpu(text)
+    except InputError as error:
+        raise InputError(f"{error}. For any other card, give gpu-memory and gpu-peak") from None
+
+
 def _read_gpu_memory(text: str) -> int:
     memory = parse_size(text, "gpu-memory", arithmetic=True)
     if not CUDA_ALLOWANCE < memory <= 10**15:
@@ -160,6 +168,7 @@ def _number(key: str, label: str, default: str, help: str) -> Option:
 
 _BATCH, _SEQ, _OPTIMIZER, _PRECISION, _ATTENTION, _CHECKPOINTING = recipe_options("master")
 _MAX = "max"
+_GPU_NAMES = tuple(gpu.name for gpu in ALL_GPUS)
 RATE = "tokens-per-second"
 MAIN_OPTIONS = (
     Option(
@@ -168,7 +177,7 @@ MAIN_OPTIONS = (
     count("tokens", "tokens", "15T", "tokens to train on, like 300B, 15T or 400e3*1024", most=10**21),
     count("lora", "LoRA", "", "train only adapters of this rank, like 16; empty trains every weight", 10**6, least=0),
     count("gpus", "GPUs", "1024", "how many GPUs, each with its own part of the data", MOST_GPUS),
-    Option("gpu", "GPU", "H100", "which GPU, like H100, A100 or 4090", find_gpu, (), tuple(gpu.name for gpu in GPUS)),
+    Option("gpu", "GPU", "H100", "which GPU, like H100, A100 or 4090", _read_gpu, (), _GPU_NAMES),
     Option("mfu", "MFU", "50%", "the share of the GPU's dense peak that training reaches", _read_mfu),
     replace(_BATCH, help="sequences on each GPU at once; max for the most that fit", read=_read_batch),
     _SEQ,
@@ -196,8 +205,18 @@ RARER_OPTIONS = (
 OPTIONS = (*MAIN_OPTIONS, *RARER_OPTIONS)
 
 
+def _assumed_of(like: Gpu, memory: int | None, peak: float | None) -> list[str]:
+    if bool(memory) == bool(peak):
+        return []
+    borrowed, option = ("speed", "gpu-peak") if memory else ("memory", "gpu-memory")
+    return [f"The custom GPU has the {like.name}'s {borrowed}, since {option} is not given."]
+
+
 def read_plan(texts: Mapping[str, str]) -> TrainingPlan:
     """Keys that are left out take their defaults. Raises FieldError and NotMeasured."""
+    if all(texts.get(key, "").strip() for key in ("gpu-memory", "gpu-peak")):
+        # Nothing then comes from the table, so the card need not be in it.
+        texts = {**texts, "gpu": REFERENCE.name}
     values = read_options(OPTIONS, texts)
     model, notes = choose_model(values)
     if model is None and (values["lora"] or values["batch"] == _MAX):
@@ -225,6 +244,6 @@ def read_plan(texts: Mapping[str, str]) -> TrainingPlan:
         zero=int(values["zero"]),
         price=values["price"],
         days=values["days"],
-        config_notes=notes,
+        input_notes=(*notes, *_assumed_of(values["gpu"], *own_gpu)),
     )
     return plan.changed(batch=max(1, plan.largest_batch(plan.capacity))) if values["batch"] == _MAX else plan

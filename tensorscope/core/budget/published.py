@@ -1,4 +1,7 @@
-"""Recent models by name. Each is its published config, cut to the keys that matter, and is measured like a file."""
+"""Recent models by name. Each is its published config, cut to the keys that matter, and is measured like a file.
+
+What is left out has transformers' default. docs/budget.md names the sources.
+"""
 
 _SHAPE = ("num_hidden_layers", "hidden_size", "num_attention_heads", "num_key_value_heads", "intermediate_size")
 
@@ -10,7 +13,9 @@ def _qwen3(*shape: int, **more: object) -> dict[str, object]:
 
 def _gemma3(*shape: int, head_dim: int) -> dict[str, object]:
     family = {"model_type": "gemma3_text", "vocab_size": 262_208, "max_position_embeddings": 131_072}
-    return {**family, **dict(zip(_SHAPE, shape, strict=True)), "head_dim": head_dim, "sliding_window": 1024}
+    # The vision tower is not counted, and naming it gets that said.
+    family |= {"sliding_window": 1024, "vision_config": {}}
+    return {**family, **dict(zip(_SHAPE, shape, strict=True)), "head_dim": head_dim}
 
 
 def _gpt_oss(layers: int, experts: int) -> dict[str, object]:

@@ -1,17 +1,16 @@
 """What a whole training run costs."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from dataclasses import dataclass
 from fractions import Fraction
 
 from tensorscope.core.budget.costs import Flops, StepMemory, step_flops
 from tensorscope.core.budget.fixes import PlanChange, find_fixes
-from tensorscope.core.budget.measured import WINDOW_NEEDS_FLASH, MeasuredModel, NotMeasured, Variant, measurement_of
-from tensorscope.core.budget.models import Transformer
+from tensorscope.core.budget.measured import NotMeasured, Variant
 from tensorscope.core.budget.options import FieldError
-from tensorscope.core.budget.passes import keys_met
 from tensorscope.core.budget.plan import HEADROOM, RATE, TrainingPlan, Verdict
-from tensorscope.core.text.units import percent, size
+from tensorscope.core.budget.plan_notes import plan_notes
+from tensorscope.core.text.units import percent
 
 DAY = 86_400
 
@@ -103,7 +102,7 @@ def work_out(plan: TrainingPlan, unmeasurable: Container[Variant] = ()) -> Budge
     mfu = (exact or six_nd).mfu
     if mfu > 1:
         raise FieldError(f"{RATE}: that would be {percent(mfu)} of the peak of {plan.gpus:,} × {plan.gpu.name}", RATE)
-    notes = [*plan.config_notes, *_notes(plan, memory)]
+    notes = [*plan.input_notes, *plan_notes(plan)]
     try:
         fixes = [] if plan.has_headroom(memory.peak) else find_fixes(plan)
     except NotMeasured as missing:
@@ -123,28 +122,6 @@ def work_out(plan: TrainingPlan, unmeasurable: Container[Variant] = ()) -> Budge
         foreach_peak=plan.changed(update="foreach").memory().peak,
         notes=tuple(notes),
     )
-
-
-def _notes(plan: TrainingPlan, memory: StepMemory) -> Iterator[str]:
-    model, recipe = plan.model, plan.recipe
-    if isinstance(model, MeasuredModel):
-        yield from measurement_of(model, recipe).notes
-    elif model and keys_met(model, recipe) < model.layers * recipe.seq:
-        yield WINDOW_NEEDS_FLASH
-    if isinstance(model, Transformer) and not model.gpt2 and recipe.attention == "plain" and recipe.sizes.compute == 2:
-        yield "transformers' plain attention also keeps its scores in fp32. Turn on measure to count that."
-    if plan.gpus > 1 and plan.shards.gradients == 1 and memory.peak <= plan.capacity < memory.peak + memory.gradients:
-        yield f"DDP's buckets hold another {size(memory.gradients)} of gradients, which would not fit."
-    if model and model.context and recipe.seq > model.context:
-        learned = isinstance(model, Transformer) and model.gpt2
-        positions = "learned positions, so their table must grow first" if learned else "positions"
-        yield f"seq {recipe.seq:,} is beyond the model's {model.context:,} {positions}."
-    if recipe.lora and plan.active_parameters < plan.parameters:
-        yield "Each expert has its own adapters. PEFT needs more: it merges them into a copy of the experts."
-    if recipe.fsdp and (plan.zero in (1, 2) or recipe.precision == "bf16"):
-        yield "FSDP2 splits everything and keeps its shards in fp32, whatever ZeRO and the precision say."
-    if recipe.precision in ("amp", "bf16", "master") and plan.rating == "fp16":
-        yield f"The {plan.gpu.name} has no bf16, so this is counted at its fp16 rate. Train with loss scaling."
 
 
 def _estimate(plan: TrainingPlan, flops_per_token: int) -> Estimate:

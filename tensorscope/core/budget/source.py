@@ -2,26 +2,31 @@
 
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tensorscope.core.budget.configs import ConfigKeys, find_with, from_config, has_formula, model_type, to_config
+from tensorscope.core.budget.config_notes import config_notes, formula_notes
+from tensorscope.core.budget.configs import (
+    ConfigKeys,
+    find_with,
+    from_config,
+    has_formula,
+    model_type,
+    text_keys,
+    to_config,
+)
 from tensorscope.core.budget.measured import MeasuredModel
 from tensorscope.core.budget.models import MOST_LAYERS, PRESETS, Transformer
 from tensorscope.core.budget.options import FieldError, bounded_count, count
 from tensorscope.core.budget.published import PUBLISHED
 from tensorscope.core.errors import InputError
-from tensorscope.core.text.names import clip
-from tensorscope.core.text.units import listing
 
 TYPED = "typed shape"
 MODEL_NAMES = (*PRESETS, *PUBLISHED)
 _MOST_PARAMETERS = 10**15
 _MOST_MEASURED_LAYERS = 1000
 _TYPED_CONTEXT = 10**9
-_DROPOUTS = ("attention_dropout", "attn_pdrop", "resid_pdrop", "embd_pdrop", "router_jitter_noise")
-_ONE_KERNEL_ACTIVATIONS = ("silu", "swish", "gelu", "gelu_pytorch_tanh")
 SHAPE_OPTIONS = (
     count("layers", "layers", "", "type a shape, or change the model's: how many layers", MOST_LAYERS),
     count("dim", "width", "", "the shape's width: the numbers that stand for one token"),
@@ -62,15 +67,10 @@ def _read_config(keys: Any, name: str) -> ConfigFile:
 
 
 def _to_measure(keys: Mapping[str, Any], name: str) -> MeasuredModel:
-    text = ConfigKeys(_text_keys(keys))
+    text = ConfigKeys(text_keys(keys))
     # Reading these here refuses a huge model before transformers starts on it.
     text.size("n_layer", if_null=0, most=_MOST_MEASURED_LAYERS)
     return MeasuredModel(name, json.dumps(keys, sort_keys=True), text.size("n_positions", if_null=0) or None)
-
-
-def _text_keys(keys: Mapping[str, Any]) -> Mapping[str, Any]:
-    text = keys.get("text_config")
-    return text if isinstance(text, dict) else keys
 
 
 def choose_model(values: Mapping[str, Any]) -> tuple[Transformer | MeasuredModel | None, tuple[str, ...]]:
@@ -91,8 +91,8 @@ def choose_model(values: Mapping[str, Any]) -> tuple[Transformer | MeasuredModel
             model = _to_measure(to_config(model) if typed or not keys else keys, model.name)
         except InputError as error:
             raise FieldError(f"measure: {error}", "measure") from None
-    formula_notes = _formula_notes(model, keys) if isinstance(model, Transformer) else ()
-    return model, (*_config_notes(keys), *formula_notes)
+    beyond_formula = formula_notes(model, keys) if isinstance(model, Transformer) else ()
+    return model, (*config_notes(keys), *beyond_formula)
 
 
 def _with_shape(model: Transformer | None, typed: Mapping[str, int]) -> Transformer:
@@ -122,36 +122,3 @@ def _with_shape(model: Transformer | None, typed: Mapping[str, int]) -> Transfor
         ffn=typed.get("ff", model.ffn),
         vocabulary=typed.get("vocab", model.vocabulary),
     )
-
-
-def _config_notes(keys: Mapping[str, Any]) -> Iterator[str]:
-    """Keys that would change the answer, and that neither a formula nor a measurement follows."""
-    both = {**keys, **_text_keys(keys)}
-    if quantization := both.get("quantization_config"):
-        method = quantization.get("quant_method") if isinstance(quantization, dict) else None
-        which = f" ({clip(method, 20)})" if isinstance(method, str) else ""
-        yield f"quantization_config{which} is not applied: the weights are counted unquantized."
-    if others := [clip(key, 30) for key in keys if key.startswith(("vision", "audio")) and key.endswith("_config")]:
-        yield f"Only the language model is counted, without {listing(others)}."
-    if both.get("num_nextn_predict_layers") or both.get("mtp_num_hidden_layers"):
-        yield "The layers for multi-token prediction are not counted, since transformers does not build them."
-    if both.get("add_cross_attention"):
-        yield "add_cross_attention adds parameters. Its work needs an encoder's output, and is not counted."
-    if keys.get("auto_map"):
-        yield "The code that auto_map names is not run. This is transformers' own model of that type."
-    names = keys.get("architectures")
-    first = names[0] if isinstance(names, list) and names else None
-    if isinstance(first, str) and not first.endswith(("CausalLM", "LMHeadModel", "ConditionalGeneration")):
-        yield f"It is counted with a language-model head, although the config names {clip(first)}."
-
-
-def _formula_notes(model: Transformer, keys: Mapping[str, Any]) -> Iterator[str]:
-    """What the formula leaves out and a measurement would count."""
-    defaults = {"resid_pdrop": 0.1, "activation_function": "gelu_new"} if model.gpt2 else {}
-    keys = {**defaults, **keys}
-    extras = ["dropout"] if any(keys.get(key) for key in _DROPOUTS) else []
-    activation = keys.get("activation_function" if model.gpt2 else "hidden_act", "silu")
-    extras += [] if activation in _ONE_KERNEL_ACTIVATIONS else [f"an unfused {clip(str(activation), 20)}"]
-    extras += [key for key in ("reorder_and_upcast_attn", "output_attentions", "output_hidden_states") if keys.get(key)]
-    if extras:
-        yield f"transformers' model keeps more, for {listing(extras)}. Turn on measure to count that."

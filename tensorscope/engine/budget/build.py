@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from tensorscope.core.budget.measured import Variant
 from tensorscope.core.errors import InputError
-from tensorscope.core.text.names import advice, clip
+from tensorscope.core.text.names import advice, clip, misspelt
 from tensorscope.engine.budget.kernels import FUSED_ATTENTION
 from tensorscope.engine.budget.lora import add_adapters
 
@@ -79,7 +79,8 @@ def _as_transformers_reads(keys: dict[str, Any]) -> object:
 def _config_and_class(keys: dict[str, Any]) -> tuple[Any, Any]:
     kind = keys["model_type"]
     if kind not in transformers.CONFIG_MAPPING:
-        known = advice(kind, transformers.CONFIG_MAPPING.keys())
+        kinds = transformers.CONFIG_MAPPING.keys()
+        known = advice(kind, kinds) if misspelt(kind, kinds) else "try a newer transformers, or type the model's shape"
         unknown = f"transformers {transformers.__version__} does not know the model_type {clip(kind)!r}"
         raise InputError(f"{unknown}, and no remote code is run; {known}")
     whole = transformers.CONFIG_MAPPING[kind].from_dict(keys)
@@ -91,6 +92,9 @@ def _config_and_class(keys: dict[str, Any]) -> tuple[Any, Any]:
     if "num_attention_heads" not in {*vars(config), *config.attribute_map}:
         raise InputError(f"{kind} has no attention heads. Such a model trains with kernels that cannot be counted")
     config.use_cache = False
+    # Where the two levels disagree, the model with the vision tower goes by the outer one.
+    if type(whole) in with_vision and hasattr(whole, "tie_word_embeddings"):
+        config.tie_word_embeddings = whole.tie_word_embeddings
     return (config, alone[type(config)]) if type(config) in alone else (whole, with_vision[type(whole)])
 
 

@@ -52,6 +52,7 @@ class _Run:
         self._last_result: object = None
         self._idle: dict[tuple[nn.Module, RunningBlock], int] = {}
         """The parameters of the experts that a token does not meet."""
+        self._experts = 0
 
     def measure(self) -> MeasuredPasses:
         with fake_mode() as fake, stand_ins(self._recorder.count_flops, self._note_rows):
@@ -106,6 +107,7 @@ class _Run:
 
     def _note_rows(self, module: nn.Module, rows: int, experts: int) -> None:
         each = sum(weight.numel() for weight in module.parameters(recurse=False)) // experts
+        self._experts = experts
         chosen = rows // (self._batch * self._variant.seq)
         self._idle[module, self._recorder.blocks[-1]] = each * (experts - chosen)
 
@@ -127,6 +129,8 @@ class _Run:
             largest_tensor=max(trained),
             dim=dim,
             vocabulary=vocabulary,
+            experts=self._experts,
+            shares_keys=any(getattr(module, "num_key_value_groups", 1) > 1 for module in model.modules()),
             model_class=type(model).__name__,
             version=transformers.__version__,
             notes=tuple(self._notes(read_values)),

@@ -91,7 +91,7 @@ def _state(budget: Budget, width: int) -> list[SheetEntry]:
         return answer(0, part_label(part), held, working, width)
 
     weights = f"({count(plan.parameters)} frozen + {count(trained)})" if recipe.lora else count(trained)
-    kept = " (kept, to accumulate)" * (recipe.accumulate > 1)
+    kept = " (kept, to accumulate)" if recipe.accumulate > 1 else " (kept, in DDP's buckets)" * shards.buckets
     return [
         row(MemoryKind.PARAMETERS, weights, recipe.sizes.stored, shards.parameters),
         row(

@@ -5,6 +5,7 @@ from rich.text import Text
 from tensorscope.core.budget.measured import MeasuredModel, NotMeasured, measurement_of
 from tensorscope.core.budget.models import Transformer
 from tensorscope.core.budget.plan import TrainingPlan
+from tensorscope.core.budget.source import TYPED
 from tensorscope.core.text.units import count, flops, percent, plural
 from tensorscope.render.bars import bar
 from tensorscope.render.sheet import paragraph
@@ -20,7 +21,7 @@ def method(plan: TrainingPlan) -> str:
     if plan.model is None:
         return "From the parameter count alone."
     if isinstance(plan.model, Transformer):
-        return f"By formula, for {plan.model.name}."
+        return f"By formula, for {'the ' * (plan.model.name == TYPED)}{plan.model.name}."
     measured = measurement_of(plan.model, plan.recipe)
     repeats = [block.repeats for block in measured.blocks if block.input_each]
     return f"Measured for {plan.model.name}, on {len(repeats)} of its {sum(repeats)} layers."

@@ -35,7 +35,10 @@ def left_out(budget: Budget) -> list[str]:
     if plan.model and recipe.attention == "fused":
         notes.append("Masks. Fused attention is counted as FlashAttention runs it; SDPA with a mask keeps more.")
     if plan.gpus > 1 and not recipe.fsdp:
-        notes.append("The buckets in which gradients are sent. Those of DDP hold a whole copy of them.")
+        ddp = "A second copy of the gradients, which DDP holds unless gradient_as_bucket_view is on."
+        notes.append(ddp if plan.shards.buckets else "The buckets in which ZeRO sends gradients.")
+    if recipe.fsdp:
+        notes.append("The padding of a weight whose first dimension does not divide among the GPUs.")
     if recipe.lora:
         notes.append("Quantized weights as in QLoRA, and dropout in the adapters.")
         notes.append("The fp32 copy of its input that a PEFT adapter keeps when it runs without autocast.")
