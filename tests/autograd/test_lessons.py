@@ -2,6 +2,7 @@
 
 from tensorscope.learn import library
 from tensorscope.protocol.session import Reset
+from tests.tensor.conftest import Prompt
 
 ON_PURPOSE = {
     ("operations", "outer-broadcast", "miss = guess - target"),
@@ -13,13 +14,15 @@ ON_PURPOSE = {
 }
 
 
-def test_only_deliberate_mistakes_get_a_hint(prompt, tmp_path, monkeypatch):
+def test_only_deliberate_mistakes_get_a_hint(tmp_path, monkeypatch):
+    # Lessons write files, and a reset goes back to the folder that the workspace started in.
     monkeypatch.chdir(tmp_path)
-    hinted = set()
+    prompt, hinted = Prompt(), set()
     for name in library.NAMES:
         for number, page in enumerate(library.built_in(name).steps):
             if page.fresh or number == 0:
                 prompt.ask(Reset())
             for code in (each.code for scene in page.scenes(gpu=False) for each in scene.statements):
                 hinted |= {(name, hint.kind, code.partition("\n")[0]) for hint in prompt.run(code).hints}
+    prompt.ask(Reset())
     assert hinted == ON_PURPOSE
