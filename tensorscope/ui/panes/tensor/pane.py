@@ -208,8 +208,9 @@ class TensorPane(SessionPane):
     def _arrange_graph(self, width: int, room: int) -> int:
         """`room` is the height that it shares with the picture. Gives what neither of them needs."""
         graph, step = self._graph, self._steps.step
-        follows_steps = self._loader.ref == self._loader.ref_at(self._steps.index, None)
-        graph.follow(step if step and (follows_steps or not step.has_picture) else None, self._loader.details)
+        if step and step.has_picture and self._loader.ref != self._loader.ref_at(self._steps.index, None):
+            step = None  # The picture has been turned to another tensor.
+        graph.follow(step, self._loader.details)
         graph.can_focus = is_in_front = graph.is_in_front and graph.drawing is not None
         picture, height = share_with_graph(room, graph.height_wanted(width), graph.leads, is_in_front)
         self._view.display, graph.display, graph.styles.height = picture > 0, height > 0, height
