@@ -55,6 +55,8 @@ class Observer(torch_private.DispatchMode):
         self._failed = self._contained_hooks("failed")
         self._plans: dict[int, _Plan] = {}
         """By the operation's `id`, which is quicker to look up than its hash. Each plan keeps its operation alive."""
+        for subscriber in subscribers:
+            subscriber.ask_again = self._plans.clear
         self._entered: list[ExitStack] = []
 
     def __enter__(self) -> Self:

@@ -1,6 +1,6 @@
 """What a feature implements in order to watch torch."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,6 +32,9 @@ class Subscriber(StorageListener):
     def watches(self, info: OpInfo) -> bool:
         """Whether `before` and `after` are called for an operation. Asked once for each, so the others cost nothing."""
         return True
+
+    ask_again: Callable[[], None]
+    """Set by the observer. Call it when the answers of `watches` have changed."""
 
     def before(self, event: OpEvent) -> None:
         pass

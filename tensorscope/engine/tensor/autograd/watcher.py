@@ -8,7 +8,7 @@ from tensorscope.core.kinds import Phase
 from tensorscope.engine.arrays import tensors_in
 from tensorscope.engine.observe import sites, torch_private
 from tensorscope.engine.observe.effects import FROM_OUTSIDE, MAKE_ROOM, OpEffect
-from tensorscope.engine.observe.events import OpEvent
+from tensorscope.engine.observe.events import OpEvent, OpInfo
 from tensorscope.engine.observe.subscriber import Call, Subscriber
 from tensorscope.engine.tensor.autograd import graph, nodes
 from tensorscope.engine.tensor.autograd.history import Cut, CutKind, Place, Write
@@ -114,12 +114,16 @@ class AutogradWatcher(Subscriber):
         leading_to_it = (node for node in old if self._history.name_of(node) and first in nodes.walk([node]))
         return FreedGraph(self._history.in_words(first), place, next(map(self._history.name_of, leading_to_it), ""))
 
+    def watches(self, info: OpInfo) -> bool:
+        return self._operations_left > 0 or (info.is_heavy and self._passes <= 1)
+
     def after(self, event: OpEvent) -> None:
         if self._operations_left <= 0:
-            if self._passes == 1 and event.info.is_heavy:
-                self._note_product(event)
+            self._note_product(event)
             return
         self._operations_left -= 1
+        if self._operations_left == 0:
+            self.ask_again()
         with torch_private.unwatched():
             if torch_private.in_backward():
                 self._note_product(event)

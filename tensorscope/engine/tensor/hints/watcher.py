@@ -55,7 +55,7 @@ class HintWatcher(Subscriber):
         """Copies of what the running operation writes to, by the `id` of each original."""
 
     def watches(self, info: OpInfo) -> bool:
-        return bool(_kinds_for(info.op))
+        return self._operations_left > 0 and bool(_kinds_for(info.op))
 
     def calling(self, call: Call) -> None:
         if self._operations_left > 0:
@@ -65,9 +65,9 @@ class HintWatcher(Subscriber):
                         self.found[kind] = message, sites.running_blame().line
 
     def before(self, event: OpEvent) -> None:
-        if self._operations_left <= 0:
-            return
         self._operations_left -= 1
+        if self._operations_left == 0:
+            self.ask_again()
         rules, self._applying, self._overwritten = self._rules, [], {}
         with torch_private.unwatched():
             inputs = event.inputs
