@@ -77,7 +77,7 @@ class TensorLoader:
         steps = self._shared.session.steps
         if stage is not None:
             return TensorRef(step=index + 1, stage=stage)
-        number = next((n for n in range(index + 1, 0, -1) if steps[n - 1].has_picture), None)
+        number = next((n for n in range(min(index + 1, len(steps)), 0, -1) if steps[n - 1].has_picture), None)
         if number == len(steps) and (name := steps[-1].name or steps[-1].shown):
             return TensorRef(name)
         return TensorRef(step=number, stage=steps[number - 1].operand) if number else None
