@@ -167,12 +167,10 @@ _SHORT_NAMES = {
     "H200 SXM": ["H200"],
     "H800 SXM": ["H800"],
     "GH200 96GB": ["GH200"],
-    "A100 SXM 80GB": ["A100", "A100 80GB"],
+    "A100 SXM 80GB": ["A100"],
     "A100 SXM 40GB": ["A100 40GB"],
-    "V100 SXM2": ["V100", "V100 16GB", "V100 SXM2 16GB"],
+    "V100 SXM2": ["V100"],
     "V100 SXM2 32GB": ["V100 32GB"],
-    "V100 PCIe": ["V100 PCIe 32GB"],
-    "RTX 3060": ["RTX 3060 12GB"],
     "MI250X (one GCD)": ["MI250X"],
 }
 
@@ -182,10 +180,16 @@ def _bare(name: str) -> str:
     return re.sub("^(nvidia|amd)?(geforce|instinct|tesla)?(rtx)?", "", fold(name))
 
 
+def _spellings(gpu: Gpu) -> list[str]:
+    """Its names, each also with its memory as shops and clouds write it."""
+    names = (gpu.name, *_SHORT_NAMES.get(gpu.name, ()))
+    return [_bare(name) + size for name in names for size in ("", f"{gpu.memory_gb}gb", f"{gpu.memory_gb}g")]
+
+
 def find_gpu(name: str) -> Gpu:
     """The GPU that a user means by `name`. A name that is a letter off is another card, so none is suggested."""
     wanted = _bare(name)
-    named = [gpu for gpu in ALL_GPUS if wanted in map(_bare, (gpu.name, *_SHORT_NAMES.get(gpu.name, ())))]
+    named = [gpu for gpu in ALL_GPUS if wanted in _spellings(gpu)]
     found = named or [gpu for gpu in ALL_GPUS if fold(name) in map(fold, gpu.reported_as)]
     if len(found) == 1:
         return found[0]

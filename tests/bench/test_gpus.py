@@ -25,6 +25,11 @@ def test_the_figures_of_each_row_agree_with_each_other():
         ("v100", "V100 SXM2", 16),
         ("Tesla V100-SXM2-32GB", "V100 SXM2 32GB", 32),
         ("AMD Instinct Mi325X VF", "MI325X", 256),
+        ("H100 80GB", "H100 SXM", 80),
+        ("4090 24GB", "RTX 4090", 24),
+        ("A100-80G", "A100 SXM 80GB", 80),
+        ("V100 PCIe 32GB", "V100 PCIe", 32),
+        ("V100 16GB", "V100 SXM2", 16),
         ("NVIDIA H100", "H100 SXM", 80),
     ],
 )
@@ -32,7 +37,7 @@ def test_names_read_as_people_write_them(typed, name, gb):
     assert (find_gpu(typed).name, find_gpu(typed).memory_gb) == (name, gb)
 
 
-@pytest.mark.parametrize("typed", ["A30", "RTX 4090 D", "MI355X", "L20", "B300", "", "rtx"])
+@pytest.mark.parametrize("typed", ["A30", "RTX 4090 D", "MI355X", "L20", "B300", "3060 8GB", "", "rtx"])
 def test_no_card_is_suggested_for_another(typed):
     with pytest.raises(InputError, match="unknown GPU") as refusal:
         find_gpu(typed)

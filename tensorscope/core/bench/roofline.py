@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from tensorscope.core.bench.kinds import Bound, Kernel, TransferKind
-from tensorscope.core.bench.plan import RATINGS, BenchPlan, Case
+from tensorscope.core.bench.kinds import Bound, DeviceKind, Kernel, TransferKind
+from tensorscope.core.bench.plan import RATINGS, BenchPlan, Case, Machine
 from tensorscope.core.bench.results import BenchRun
 from tensorscope.core.gpus import Gpu
 
@@ -62,6 +62,12 @@ def at_best(cases: Iterable[Case], plan: BenchPlan, gpu: Gpu) -> list[Expected]:
     dtype, peak = next(name for name in RATINGS if RATINGS[name] == rating), gpu.dense_tflops[rating] * 1e12
     each = dict.fromkeys(Case(case.shape, dtype, kernel=case.kernel) for case in cases)
     return [Expected(case, max(case.flops / peak, case.nbytes / gpu.bandwidth)) for case in each]
+
+
+def stand_in(gpu: Gpu) -> Machine:
+    """A machine with this GPU, to lay a plan out on while the real device is not known."""
+    dtypes = tuple(dtype for dtype, rating in RATINGS.items() if gpu.peak(rating))
+    return Machine("cuda", DeviceKind.CUDA, gpu.name, gpu.name, threads=1, torch="", dtypes=dtypes, tuned=False)
 
 
 def own_roof(run: BenchRun, case: Case) -> Roof | None:

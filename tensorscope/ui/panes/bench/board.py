@@ -8,7 +8,7 @@ from textual.content import Content
 
 from tensorscope.core.bench.plan import BenchPlan, Machine
 from tensorscope.core.bench.results import BenchRun, Result, Row
-from tensorscope.core.bench.roofline import at_best, plan_rating
+from tensorscope.core.bench.roofline import at_best, plan_rating, stand_in
 from tensorscope.core.gpus import REFERENCE
 from tensorscope.render.bench.headline import headline, sustained_sentence
 from tensorscope.render.bench.plan import plan_summary
@@ -176,7 +176,7 @@ class Board(Tabbed, can_focus=True):
             summary = plan_summary(self.plan, self.machine, self.against, width, room) + [Text()] * (height >= _ROOMY)
             if height < _SHORT:
                 return summary
-        expected = at_best(self.plan.cases(self.machine) if self.machine else [], self.plan, self.against)
+        expected = at_best(self.plan.cases(self.machine or stand_in(self.against)), self.plan, self.against)
         rating = plan_rating(self.plan, self.against)
         return [*summary, *expected_roofline(expected, self.against, rating, width, height - len(summary), SHADE)]
 
