@@ -40,7 +40,9 @@ class Grid:
         if table.folded and not _table(picture, width, picture.value_width + 2).folded:
             return None
         count = table.slices
-        grid = cls(picture, table, range(count), range(table.rows), range(table.columns), cell_width, cell[1])
+        grid = cls(
+            picture, table, range(count), range(table.rows), range(table.columns), cell_width, cell[1]
+        )._unnumbered_if_short(height)
         fit_across, fit_down = (width + GAP) // (grid.slice_width + GAP), height // grid.slice_height
         # Rows of slices follow the innermost leading dim where they can.
         for across in (table.leading.shape[-1] if count > 1 else 1, math.ceil(count / max(fit_down, 1))):
@@ -62,7 +64,9 @@ class Grid:
         least = picture.value_width + 2
         table = _table(picture, width, least)
         number, row, column = table.place(picture.drawn_index)
-        grid = cls(picture, table, range(table.slices), range(table.rows), range(table.columns), least)
+        grid = cls(
+            picture, table, range(table.slices), range(table.rows), range(table.columns), least
+        )._unnumbered_if_short(height)
         fit_across, fit_down = (width + GAP) // (grid.slice_width + GAP), height // grid.slice_height
         if (at_once := fit_across * fit_down) > 1:
             slices = page(number, at_once, table.slices)
@@ -74,6 +78,10 @@ class Grid:
         return cls(
             picture, table, range(number, number + 1), rows, columns, cell_width, 1, 1, numbered, (width, height)
         )
+
+    def _unnumbered_if_short(self, height: int) -> "Grid":
+        """A last row of values matters more than the numbers of the columns."""
+        return replace(self, numbered=False) if self.cell_height == 1 and self.slice_height == height + 1 else self
 
     @cached_property
     def label_width(self) -> int:

@@ -112,7 +112,16 @@ class Heatmap:
         sides = [*[slices] * scale.is_overlaid, *scale.block[self.table.layout.rank < 2 :]]
         found = (self.picture.blocks.get(request) for request in self.requests.values())
         sampled = "sampled" * any(blocks and blocks.is_sampled for blocks in found)
+        lit = self.picture.lit
+        if lit and len(lit.boxes) == 1 and math.prod(map(len, lit.boxes[0])) > len(lit.slots) * self._copies:
+            sampled = sampled or "roughly lit"
         return [sampled, part, f"{'×'.join(map(str, sides))} to a dot" * (math.prod(sides) > 1)]
+
+    @property
+    def _copies(self) -> int:
+        """How many elements share a slot."""
+        layout = self.picture.layout
+        return -(-layout.numel // layout.slots_read())
 
     def lines(self) -> list[Line]:
         width, lit = self.size[0], self._lit()
@@ -183,7 +192,7 @@ class Heatmap:
         lines, spare = [self._heading(number)], [gap(self._slice_width - self._dots_width)]
         if (blocks := picture.blocks.get(request)) is None:
             return lines + [[words("·" * self._dots_width, MUTED), *spare]] * (self._slice_height - 1)
-        key = ("dots", request, high, wide)
+        key = ("dots", request, self.scale, self._slice_height)
         if key not in picture.drawn:
             dots = self._dots(request, blocks)
             pairs = [(2 * y // high, (2 * y + 1) // high) for y in range(self._slice_height - 1)]

@@ -202,7 +202,7 @@ def stage_table(step: Step, width: int, selected: int | None = None) -> list[Tex
         left.rstrip()
         lines.append(spread(left, right, width - 1))
     if step.stages_left_out:
-        lines.append(Text(f"{' ' * INDENT}… and {step.stages_left_out:,} more operations", MUTED))
+        lines.append(Text(f"{' ' * INDENT}… and at least {step.stages_left_out:,} more operations", MUTED))
     return lines
 
 

@@ -30,15 +30,18 @@ class Strip:
     def __init__(self, scene: Scene, pictures: Sequence[Picture], width: int, height: int) -> None:
         self._scene, self._width = scene, width
         bands = bands_of(pictures)
-        self.bands = bands = bands if len(bands) <= height else [*bands[: max(height - 1, 0)], *bands[-1:]]
+        is_computed = (
+            bool(scene.inputs) and scene.result.show_cursor and scene.result.details.colouring is Colouring.VALUE
+        )
+        # Without a line for each, how the inputs were read tells more than where the result went.
+        is_result_kept = not is_computed or len(bands) == 1
+        kept = [*bands[: max(height - 1, 0)], *bands[-1:]] if is_result_kept else bands[: max(height, 1)]
+        self.bands = bands = bands if len(bands) <= height else kept
         labels = [band.label for band in bands]
         labels += [label for band in bands for label, _ in band.numbers if height > len(bands)]
         self._label_width = 2 + max(map(len, labels), default=0)
         self._room = max(width - self._label_width - 1, 1)
-        is_computed = (
-            bool(scene.inputs) and scene.result.show_cursor and scene.result.details.colouring is Colouring.VALUE
-        )
-        self._has_notes = len(bands) > 1 and is_computed and self._room >= 2 * _NOTE_WIDTH
+        self._has_notes = len(pictures) > 1 and is_computed and self._room >= 2 * _NOTE_WIDTH
         for band in bands:
             band.values_width = band.map_width = self._room - (_NOTE_WIDTH - 1) * self._has_notes
         # The line above the panel works out the cursor's slot, unless it is busy with the inputs.

@@ -92,7 +92,9 @@ def _of_slices(picture: Picture, width: int, height: int) -> list[Scale]:
         most = (
             -(-size // min(_FEWEST_DOTS, dots)) for size, dots in zip((table.rows, table.columns), room, strict=True)
         )
-        rows, columns = (min(side, limit) for limit in most)
+        # Where there is width to spare, a dot covers half as many columns as rows. An image keeps its proportions.
+        across = side if picture.channel is not None else min(side, max(-(-side // 2), -(-table.columns // room[1])))
+        rows, columns = (min(each, limit) for each, limit in zip((side, across), most, strict=True))
         return Scale(table, (rows, columns), gutter, label_width)
 
     def magnified(base: Scale) -> list[Scale]:

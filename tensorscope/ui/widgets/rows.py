@@ -53,6 +53,8 @@ class Rows(Canvas, can_focus=True):
         self._heading_height = 0
         self.count = 0
         self.index = 0
+        self.is_marked = True
+        """Whether the cursor is drawn."""
 
     def show(self, count: int, index: int | None = None) -> None:
         self.count = count
@@ -63,7 +65,7 @@ class Rows(Canvas, can_focus=True):
         return Text.assemble(("▸", KEY), line, style=STRONG)
 
     def action_move(self, by: int) -> None:
-        before = self.index
+        before, self.is_marked = self.index if self.is_marked else None, True
         self.show(self.count, before + by)
         if self.index != before:
             self.post_message(self.Moved(self))
@@ -98,5 +100,5 @@ class Rows(Canvas, can_focus=True):
         self._top = max(0, min(max(self._top, self.index - room + 1), self.index, self.count - room))
         for index in range(self._top, min(self._top + room, self.count)):
             line = self._row(index, width - 1)
-            lines.append(self.with_cursor(line) if index == self.index else Text.assemble(" ", line))
+            lines.append(self.with_cursor(line) if index == self.index and self.is_marked else Text.assemble(" ", line))
         return lines

@@ -67,6 +67,8 @@ def _as_it_is_now(workspace: Workspace, variable: Variable) -> Subject:
     subject, storage = Subject(variable.name, variable.snapshot), variable.snapshot.storage
     if variable.name.endswith(".grad") and (leaf := workspace.variables.get(variable.name.removesuffix(".grad"))):
         return replace(subject, companions=[(leaf.name, leaf.snapshot)])
+    if gradient := workspace.variables.get(f"{variable.name}.grad"):
+        return replace(subject, companions=[(gradient.name, gradient.snapshot)])
     for number in range(workspace.latest, max(storage.base.created_in_step, 1) - 1, -1) if storage else ():
         record = workspace.records.get(number)
         if record and record.step.name == variable.name and record.result and not _only_names_it(record):

@@ -11,7 +11,7 @@ from tensorscope.engine.arrays import Array, tensors_in
 from tensorscope.engine.observe import torch_private
 from tensorscope.engine.observe.bytecode import ASSIGNMENT
 from tensorscope.engine.observe.effects import FROM_OUTSIDE, OpEffect
-from tensorscope.engine.observe.events import OpEvent
+from tensorscope.engine.observe.events import OpEvent, OpInfo
 from tensorscope.engine.observe.storages import Storage
 from tensorscope.engine.observe.subscriber import Call, Subscriber
 from tensorscope.engine.tensor.run import axis_names, stride_causes
@@ -111,6 +111,10 @@ class StepRecorder(Subscriber):
                 for tensor in tensors_in(call.args[:1]):
                     self.tape.escape(self.recall(tensor), f"was handed to Python or NumPy by {call.name.strip('_')}()")
 
+    def watches(self, info: OpInfo) -> bool:
+        """A view costs nothing, so a long step leaves the later ones uncounted."""
+        return not self._only_counting or info.effect is not OpEffect.VIEW
+
     def before(self, event: OpEvent) -> None:
         if self._only_counting:
             return
@@ -131,9 +135,6 @@ class StepRecorder(Subscriber):
 
     def after(self, event: OpEvent) -> None:
         info = event.info
-        if info.effect is OpEffect.VIEW and self._only_counting:
-            self.left_out += 1
-            return
         flops = 0 if info.effect is OpEffect.VIEW else self.cost.add(event)
         if info.is_random:
             self.used_random = True
@@ -157,7 +158,9 @@ class StepRecorder(Subscriber):
         if flops:
             self.cost.note_products(event)
         entry = self.tape.add(event, self._before, made)
-        self._only_counting = self.tape.is_full
+        if self.tape.is_full:
+            self._only_counting = True
+            self.ask_again()
         if is_listed := len(self.operations) < MOST_OPERATIONS:
             self._list(event, [made[id(tensor)] for tensor in event.outputs or event.written], entry, flops)
         return is_listed

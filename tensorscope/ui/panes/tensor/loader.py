@@ -86,6 +86,7 @@ class TensorLoader:
         """After the workspace has changed. If the subject is gone, the selected variable takes its place."""
         shown = self.ref is not None and await self._show(self.ref)
         await self._variables.reload(point_at=self.ref.name if self.ref else None)
+        self._variables.mark(self._shared.current_tensor)
         if not shown:
             self.ref = TensorRef(self._variables.selected or "")
             if not await self._show(self.ref):
@@ -140,6 +141,7 @@ class TensorLoader:
             need.take(await self._shared.engine.ask(need.request))
         if ref != _PREVIEW:
             self._shared.current_tensor = details.name if details.code else None
+            self._variables.mark(self._shared.current_tensor)
             self.details = details
             self._shown()
         self._view.show(page)

@@ -67,6 +67,16 @@ class VariableList(Widget):
         self.rows.show(page.total, next((n for n, row in page.rows.items() if row.name == point_at), None))
         return None
 
+    def mark(self, name: str | None) -> None:
+        """Only the variable that the picture shows has the cursor."""
+        row = next((n for n, row in self._known.items() if row.name == name), None)
+        self.rows.is_marked = row is not None or self.rows.has_focus
+        self.rows.show(self.rows.count, None if self.has_focus_within else row)
+
+    def on_descendant_focus(self) -> None:
+        self.rows.is_marked = True
+        self.rows.redraw()
+
     def clear_filter(self) -> None:
         self._filter.value, self._filter.display = "", False
 
