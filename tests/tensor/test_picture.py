@@ -183,3 +183,25 @@ def test_every_choice_fills_the_page_exactly_and_keeps_the_cursor_within_reach(p
             assert found[0].layout.nearest(found[1]) == found[1]
         if found := page.slot_at(*place):
             assert 0 <= found[1] < found[0].facts.slots
+
+
+def test_no_other_elements_sources_stay_lit_while_the_engine_is_busy(prompt):
+    prompt.run(*PRODUCT)
+    scene = Scene(prompt.details("c"))
+    filled(prompt, scene, (80, 15))
+    assert [set(each.lit_slots) for each in scene.inputs] == [{0, 1, 2}, {0, 4, 8}]
+    scene.result.go_to_index((1, 3))
+    scene.link(is_engine_free=False)
+    assert not any(each.lit_slots for each in scene.inputs)
+
+
+@pytest.mark.gpu
+def test_a_product_on_a_gpu_is_drawn_as_on_the_cpu(prompt):
+    pages = []
+    for device in ("cpu", "cuda"):
+        prompt.run(f"m = torch.ones(300, 300, dtype=torch.bfloat16, device={device!r}).tril()", "p = m[:, :64] @ m[:64]")
+        scene = without_colours(prompt, "p")
+        scene.result.go_to_index((200, 30))
+        page = filled(prompt, scene, (120, 30))
+        pages.append([scene.result.statistics, scene.sources_here.working, *(symbols(page, each) for each in page.pictures)])
+    assert pages[0] == pages[1] and pages[0][0].high == 64

@@ -9,9 +9,9 @@ from rich.segment import Segment
 from rich.text import Text
 
 from tensorscope.core.layout.strides import Layout
-from tensorscope.render.styles import ACCENT, CAUTION, KEY, MUTED, STRONG
+from tensorscope.render.styles import ACCENT, KEY, MUTED, STRONG
 from tensorscope.render.tensor import palette
-from tensorscope.render.tensor.lines import Line, words
+from tensorscope.render.tensor.lines import Line, gap, words
 from tensorscope.render.tensor.picture import Mark, Picture, first_readers
 from tensorscope.render.tensor.table import page, tail
 from tensorscope.render.text import printable
@@ -28,7 +28,10 @@ class RowKind(IntEnum):
     """From the top."""
 
     SLOTS = auto()
+    ABOVE = auto()
+    """This and BELOW make the cells taller."""
     VALUES = auto()
+    BELOW = auto()
     NUMBERS = auto()
     MAP = auto()
 
@@ -131,6 +134,8 @@ class Band:
             for kind in self.rows:
                 if kind is RowKind.VALUES:
                     yield kind, name, self._values(slots)
+                elif kind in (RowKind.ABOVE, RowKind.BELOW):
+                    yield kind, words(""), self._padding(slots)
                 elif kind is RowKind.MAP:
                     yield kind, words("map", MUTED) if RowKind.VALUES in self.rows else name, self._map()
                 elif kind is RowKind.SLOTS:
@@ -159,6 +164,15 @@ class Band:
                 line += self.picture.cell(slot, self.cell_width, mark, as_stored=True, is_read=self._is_read(slot))
         return line
 
+    def _padding(self, slots: Slots) -> Line:
+        line = []
+        for slot in slots:
+            if slot is None or not self._is_read(slot):
+                line.append(gap(self.cell_width))
+            else:
+                line += self.picture.padding(slot, self.cell_width, Mark.LIT if self._is_lit(slot) else Mark.NONE)
+        return line
+
     def _map(self) -> Line:
         """The whole storage on one line: its colours while each slot gets a column, or else the stretch in use."""
         picture, count, width, cursors = self.picture, self.count, self.map_width, self._cursors()
@@ -176,7 +190,7 @@ class Band:
             x, is_dense = 0, all(run.step == 1 for run in part.slots.runs[:1])
             while x < width and (lit := next(part.slots.starting_at(-(-x * count // width)), None)) is not None:
                 x = min(lit * width // count, width - 1) + 1
-                line[x - 1] = words("▆" if is_dense else "┃", CAUTION)
+                line[x - 1] = Segment("▆" if is_dense else "┃", palette.ink_only(palette.GOLD))
         for slot in cursors:
             line[min(slot * width // count, width - 1)] = words("▲", STRONG)
         return line

@@ -12,7 +12,7 @@ from tensorscope.render.tensor.picture import Mark, Picture
 from tensorscope.render.tensor.table import GAP, Table, page, part_in_sight, slice_label, tail
 
 CellSize = tuple[int, int]
-CELL_SIZES = ((15, 5), (13, 5), (11, 3), (9, 3), (7, 3), (7, 2), (5, 2), (7, 1), (6, 1), (5, 1), (4, 1), (3, 1))
+CELL_SIZES = ((15, 5), (13, 5), (11, 3), (9, 3), (7, 3), (7, 2), (5, 2), (3, 2), (7, 1), (6, 1), (5, 1), (4, 1), (3, 1))
 """From the roomiest to the tightest. A cell grows beyond its width here if its values need that."""
 _FOLDS = (32, 20, 16, 10, 8, 5, 4, 2, 1)
 
@@ -209,7 +209,7 @@ class Grid:
         line = [words((self.table.row_label(row) * has_values).rjust(self.label_width), MUTED)]
         outline = "┏━┓" if y == 0 else "┗━┛" if y == height - 1 else "┃ ┃"
         for slot, mark in zip(slots, marks, strict=True):
-            is_outlined = mark is Mark.CURSOR and height > 2
+            is_outlined = height > 2 and (mark is Mark.CURSOR or (mark is Mark.LIT and not picture.by_value))
             if not has_values:
                 line += picture.padding(slot, width, mark, outline * is_outlined)
             elif is_outlined and width >= picture.value_width + 4:

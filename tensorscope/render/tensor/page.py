@@ -54,6 +54,8 @@ class Page:
         if (spare := heights.storage - 2 - needed) > 0 and scene.result.show_cursor:
             self.heights = Heights(heights.grids + spare, heights.working, heights.storage - spare)
             self._arrange(largest)
+        if self._about_below and scene.result.show_cursor:
+            self.strip.grow_to(self.heights.storage - 2)
 
     def _arrange(self, largest: CellSize) -> None:
         scene, heights = self.scene, self.heights

@@ -27,7 +27,8 @@ _SHADES, _LEVELS = 8, 12
 _ZERO = ((238, 241, 246), (30, 36, 48))
 _POSITIVE = (((205, 227, 248), (18, 100, 184)), ((36, 64, 102), (104, 186, 250)))
 _NEGATIVE = (((252, 218, 205), (196, 62, 28)), ((100, 48, 42), (250, 128, 100)))
-_LIT = ((255, 232, 130), (250, 190, 20))
+GOLD = (248, 176, 0)
+_LIT = ((255, 216, 70), GOLD)
 # Among a terminal's sixteen colours. A ramp has a dark one and a bright one.
 _FLAT_HUES = (14, 11, 10, 13, 7, 12, 9)
 _FLAT_RAMPS = ((_POSITIVE, (4, 12)), (_NEGATIVE, (1, 9)), ((_LIT,), (3, 11)))
@@ -74,7 +75,7 @@ def strength(value: float, low: float, high: float) -> float:
 def of_value(value: float, low: float, high: float, is_dark: bool, is_lit: bool = False) -> Rgb:
     if not math.isfinite(value):
         colour = NAN if math.isnan(value) else INFINITY if value > 0 else MINUS_INFINITY
-        return mixed(colour, _LIT[1], 0.6) if is_lit and not math.isnan(value) else colour
+        return mixed(colour, GOLD, 0.6) if is_lit and not math.isnan(value) else colour
     level = round(strength(value, low, high) * _LEVELS) if value else 0
     if is_lit:
         return _step(_LIT, level)
@@ -82,7 +83,12 @@ def of_value(value: float, low: float, high: float, is_dark: bool, is_lit: bool 
 
 
 def lit(colour: Rgb) -> Rgb:
-    return mixed(colour, _LIT[1], 0.7)
+    return mixed(colour, GOLD, 0.7)
+
+
+def deep(colour: Rgb) -> Rgb:
+    red, green, blue = (max(round(0.5 * (2 * part - max(colour))), 0) for part in colour)
+    return red, green, blue
 
 
 def ink(background: Rgb) -> Rgb:
@@ -102,6 +108,7 @@ def text_on(background: Rgb, bold: bool = False) -> Style:
     return pen(mixed(ink(background), background, 0.45) if faint else ink(background), background, bold)
 
 
+@lru_cache(maxsize=1024)
 def ink_only(colour: Rgb) -> Style:
     return Style(color=Color.from_rgb(*colour))
 
@@ -118,6 +125,7 @@ def bracket(is_dark: bool) -> Style:
 def flat_colours() -> dict[Rgb, int]:
     """For a terminal with sixteen colours: one ANSI number for all the shades of a hue."""
     numbers = {_tint(hue, shade): number for hue, number in enumerate(_FLAT_HUES) for shade in range(_SHADES + 1)}
+    numbers |= {deep(colour): 0 for colour in (*numbers, WRITTEN)}
     for ramps, (dark, bright) in _FLAT_RAMPS:
         colours = (_step(ramp, level) for ramp in ramps for level in range(_LEVELS + 1))
         numbers |= {colour: bright if ink(colour) == BLACK else dark for colour in colours}

@@ -20,6 +20,7 @@ from tensorscope.render.text import plain, wrapped
 Drawing = Grid | Heatmap
 _NARROWEST = 17
 _MOST_DRAWN = 7
+_NARROW_AND_TALL = (3, 2)
 _LISTING_WIDTH = 28
 _LONGEST_CAPTION = 34
 
@@ -67,6 +68,8 @@ class PanelRow:
             widths = [wanted or other for wanted, other in zip(found, others, strict=True)]
             if sum(widths) <= width and found.count(None) == tightest.count(None):
                 break
+        else:
+            cell = max(_NARROW_AND_TALL, largest, key=CELL_SIZES.index)
         is_complete = sum(widths) <= width
         captions = [_caption_width(each, each is result) if each else 0 for each in pictures]
         panels = tuple(map(Panel, pictures, between, _shared_out(widths, captions, width)))
@@ -123,7 +126,7 @@ def zoom_level(picture: Picture, width: int, height: int, largest: CellSize) -> 
     key = ("zoom", width, height)
     if key not in picture.drawn:
         grid = Grid.plan(picture, width, height, largest)
-        is_legible = len(grid.rows) * len(grid.columns) >= 0.7 * grid.table.rows * grid.table.columns
+        is_legible = len(grid.rows) * len(grid.columns) >= 0.85 * grid.table.rows * grid.table.columns
         as_numbers = (is_legible and picture.channel is None) or not picture.has_numbers
         found = [] if as_numbers else zoom.scales(picture, width, height)
         picture.drawn[key] = found.index(zoom.best(found)) + 1 if found else 0

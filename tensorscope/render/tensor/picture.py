@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from rich.segment import Segment
+from rich.style import Style
 
 from tensorscope.core.layout.slot_runs import SlotRuns
 from tensorscope.core.layout.strides import Index, Layout
@@ -181,6 +182,10 @@ class Picture:
             return palette.of_value(number, *self.value_range, self.look.is_dark, is_lit)
         return palette.WRITTEN if cell.written else palette.of_origin(cell.hue, cell.shade)
 
+    def bracket(self, colour: Rgb) -> Style:
+        """Colours by origin are light in both themes, so their marks are a deep shade of the same hue."""
+        return palette.bracket(self.look.is_dark) if self.by_value else palette.text_on(palette.deep(colour), bold=True)
+
     def cell(self, slot: int, width: int, mark: Mark, as_stored: bool = False, is_read: bool = True) -> Line:
         """A value between its marks, in the middle of `width` columns. A star says that the step wrote it."""
         key = (slot, width, mark, as_stored, is_read)
@@ -192,9 +197,10 @@ class Picture:
         value = cells.short(cell.value if as_stored else self.facts.as_read(cell.value), self.value_width)
         left, right = " *" if cell.written and mark is Mark.NONE else tuple(mark.value)
         text = f"{left}{value.lstrip()}{right}".rjust(len(value) + 2).center(width)
-        style = palette.text_on(self.colour(cell, mark is Mark.LIT), bold=mark is not Mark.NONE or cell.written)
+        colour = self.colour(cell, mark is Mark.LIT)
+        style = palette.text_on(colour, bold=mark is not Mark.NONE or cell.written)
         if mark is Mark.CURSOR or (mark is not Mark.NONE and not self.by_value):
-            start, end, edge = text.index(left), text.rindex(right), palette.bracket(self.look.is_dark)
+            start, end, edge = text.index(left), text.rindex(right), self.bracket(colour)
             pieces = (text[:start], left, text[start + 1 : end], right, text[end + 1 :])
             line = [Segment(piece, edge if n % 2 else style) for n, piece in enumerate(pieces) if piece]
         else:

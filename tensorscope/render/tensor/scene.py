@@ -17,6 +17,9 @@ class Scene:
         self.result = Picture(details, title)
         beside = [Picture(each) for each in details.beside]
         self.inputs = beside[: details.input_count]
+        for picture in self.inputs:
+            if picture.name == self.result.name:
+                picture.title += " before"
         self.companions = beside[details.input_count :]
         """Of the result's shape, as a weight is to its gradient. Their cursor is on the same index."""
         self.active = self.result
@@ -25,6 +28,7 @@ class Scene:
         self.is_alone = False
         """Whether the tensors beside the result are hidden."""
         self.sources: dict[Index, Sources] = {}
+        self._are_sources_quick = True
         self.use_wanted = False
         """The cursor has moved in an input, and the result's has yet to follow."""
         self.no_use = ""
@@ -75,14 +79,18 @@ class Scene:
         self.use_wanted, self.no_use = active in self.inputs and active.slot not in active.lit_slots, ""
         self.link()
 
-    def link(self) -> None:
-        """Light the sources of the element under the cursor. The last ones stay lit until these are known."""
+    def link(self, is_engine_free: bool = True) -> None:
+        """Light the sources of the element under the cursor.
+
+        If they are about to arrive, the last ones stay lit until then, so that the picture does not flicker.
+        """
         for companion in self.companions:
             companion.go_to_index(self.result.index)
         found = self.sources_here
+        self._are_sources_quick = found.is_quick if found else self._are_sources_quick
         for picture, part in zip_longest(self.inputs, found.parts[: len(self.inputs)] if found else ()):
             picture.show_cursor = picture is self.active
-            if found is not None:
+            if found or not (self._are_sources_quick and is_engine_free):
                 picture.light(part)
 
     def follow(self, before: "Scene") -> None:

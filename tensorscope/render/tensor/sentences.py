@@ -26,6 +26,8 @@ def working(scene: Scene, width: int) -> Line:
         return [element, *equals]
     if found.why:
         return [element, *equals, words(" · Not followed. ", CAUTION), words(found.why)]
+    if found.working == (_element(result),):
+        return [element, *equals, words(", as it was before", MUTED)]
     read = [
         f"{units.count(len(part.slots))} of {picture.name}"
         for picture, part in zip(scene.inputs, found.parts, strict=False)

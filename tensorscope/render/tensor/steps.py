@@ -96,7 +96,7 @@ def details(step: Step, width: int, terse: bool = False) -> list[Text]:
     hidden = step.copied and step.effect not in (Effect.COPY, Effect.ERROR)
     totals = dotted(
         [
-            _cost(step),
+            _cost(step, width - INDENT - 1),
             plain(f"no FLOP formula for {units.listing(step.uncounted)}" if step.uncounted else "", MUTED),
             Text(f"{units.size(step.copied)} copied on the way" if hidden else "", CAUTION),
             plain(f"changed {units.listing(changed, 6)}" if changed else "", "magenta"),
@@ -109,7 +109,7 @@ def details(step: Step, width: int, terse: bool = False) -> list[Text]:
     return [line for paragraph in paragraphs for line in wrapped(paragraph, width - 1, INDENT)]
 
 
-def _cost(step: Step) -> Text:
+def _cost(step: Step, width: int) -> Text:
     """Only for a step that computed or copied something: making a tensor from nothing is not worth a line."""
     verdict, has_inputs = step.verdict, any(stage.effect is None for stage in step.stages)
     if not step.flops and not (step.moved and has_inputs and not step.error):
@@ -122,6 +122,9 @@ def _cost(step: Step) -> Text:
     if verdict:
         limit = ("memory", CAUTION) if verdict.limit is Limit.MEMORY else ("arithmetic", GOOD)
         told.append(f", so an {REFERENCE.name.split()[0]} waits for ").append(*limit)
+    if 0 < len(told) - width <= len(" moved"):
+        end = told.plain.index(moved) + len(moved)
+        return told[: end - len(" moved")] + told[end:]
     return told
 
 
@@ -238,7 +241,13 @@ def _stage_words(stage: Stage) -> tuple[str, ...]:
     axes = " ".join(name or "_" for name in facts.axes)
     shape = "" if facts.shape is None else str(facts.shape)
     stride = str(facts.layout.stride) if facts.layout else ""
-    return clip(printable(stage.name), 20), printable(axes), facts.dtype, shape, stride
+    return (
+        clip(printable(stage.name.removeprefix("_scaled_dot_product_")), 24),
+        printable(axes),
+        facts.dtype,
+        shape,
+        stride,
+    )
 
 
 def preview_line(step: Step) -> Text:

@@ -14,6 +14,7 @@ from tensorscope.render.tensor.scene import Scene
 
 _NOTE_WIDTH = 22
 _WIDEST_CELL = 9
+_ROWS_BEFORE_GAPS = 2
 
 
 def bands_of(pictures: Sequence[Picture]) -> list[Band]:
@@ -48,11 +49,12 @@ class Strip:
         has_working = bool(scene.inputs) and scene.result.show_cursor
         self._has_formula = has_working and not self._has_notes and height > len(bands) + 1
         self._has_ruler = len(bands) > 1 and self._widen_cells() and height - self._has_formula > len(bands)
+        self._is_spaced = False
         spare = self._choose_rows(height - self._has_formula - self._has_ruler)
-        if has_working and not self._has_formula and spare >= len(bands) + 1:
+        if has_working and not self._has_formula and spare > self._is_spaced:
             self._has_formula, spare = True, spare - 1
-        self._is_spaced = spare >= len(bands) - 1 + self._has_formula
-        self.height = height - spare + self._is_spaced * (len(bands) - 1 + self._has_formula)
+        self._has_gap = self._has_formula and spare > 0
+        self.height = height - spare + self._has_gap
         if len(bands) == 1:
             self._widen_cells()
 
@@ -69,7 +71,9 @@ class Strip:
         """Each band in turn gets its next most telling row. Gives the lines that are left."""
         wanted = {band: self._rows_wanted(band) for band in reversed(self.bands)}
         spare = height
-        for turn in range(max(map(len, wanted.values()), default=0)):
+        for turn in range(max(_ROWS_BEFORE_GAPS + 1, *map(len, wanted.values()), 0)):
+            if turn == _ROWS_BEFORE_GAPS and spare >= len(wanted) - 1:
+                self._is_spaced, spare = True, spare - max(len(wanted) - 1, 0)
             for band, rows in wanted.items():
                 if turn < len(rows) and (spare > 0 or not turn):
                     band.rows, spare = sorted(rows[: turn + 1]), spare - 1
@@ -82,6 +86,12 @@ class Strip:
                 band.values_width = self._room
         return spare
 
+    def grow_to(self, height: int) -> None:
+        """Make the cells taller, if there is room for that."""
+        if self.height + 2 * sum(band.folds for band in self.bands) <= height:
+            for band in self.bands:
+                band.rows = sorted([*band.rows, RowKind.ABOVE, RowKind.BELOW])
+
     def _rows_wanted(self, band: Band) -> list[RowKind]:
         """Beside other storages, the pattern of the reading tells more than a few values do."""
         rows = [RowKind.VALUES, *[RowKind.SLOTS] * (not self._has_ruler), *[RowKind.NUMBERS] * len(band.numbers)]
@@ -90,7 +100,7 @@ class Strip:
         return rows
 
     def _tops(self) -> Iterator[tuple[int, Band]]:
-        y = self._has_formula * (1 + self._is_spaced) + self._has_ruler
+        y = self._has_formula + self._has_gap + self._has_ruler
         for band in self.bands:
             yield y, band
             y += band.height + self._is_spaced
@@ -110,7 +120,7 @@ class Strip:
         if not self.bands:
             told = " The storage is empty." if result.facts.layout else " It has no slots to show."
             return [fitted([words(told, MUTED)], width)]
-        lines = [fitted(sentences.formula(result, width), width), *[[gap(width)]] * self._is_spaced] * self._has_formula
+        lines = [fitted(sentences.formula(result, width), width), *[[gap(width)]] * self._has_gap] * self._has_formula
         if self._has_ruler:
             numbers = self.bands[-1].slot_numbers(range(max(band.count for band in self.bands)))
             lines.append(fitted(fitted([words(" slot", MUTED)], self._label_width) + numbers, width))

@@ -54,11 +54,12 @@ def _histogram(picture: Picture, found: Statistics, width: int, height: int) -> 
     eighths = [math.ceil(8 * height * count / max(counts)) for count in counts]
     shares = ((n + 0.5) / len(counts) for n in range(len(counts)))
     colours = [palette.of_value(low * (1 - t) + high * t, low, high, picture.look.is_dark) for t in shares]
+    widths = [(n + 1) * width // len(counts) - n * width // len(counts) for n in range(len(counts))]
     return [
         [gap(1)]
         + [
-            Segment(_BARS[min(max(bar - 8 * y, 0), 8)] * (width // len(counts)), palette.ink_only(colour))
-            for bar, colour in zip(eighths, colours, strict=True)
+            Segment(_BARS[min(max(bar - 8 * y, 0), 8)] * wide, palette.ink_only(colour))
+            for bar, colour, wide in zip(eighths, colours, widths, strict=True)
         ]
         for y in reversed(range(height))
     ]
@@ -84,13 +85,10 @@ def colour_key(picture: Picture, has_sources: bool, has_dots: bool, width: int) 
         steps = (low * (1 - n / (_SWATCHES - 1)) + high * n / (_SWATCHES - 1) for n in range(_SWATCHES))
         ramp = [Segment(" ", palette.text_on(palette.of_value(v, low, high, look.is_dark))) for v in steps]
         key = [words(f"colour by value: {_figure(low)} ", MUTED), *ramp, words(f" {_figure(high)}", MUTED)]
-    for count, name in ((found.nan, "NaN"), (found.inf, "inf")) if found and picture.is_summarized else ():
+    is_counted = picture.is_summarized and not (found and found.is_sampled)
+    for count, name in ((found.nan, "NaN"), (found.inf, "inf")) if is_counted and found else ():
         key += [words(" · ", MUTED), words(f"{units.count(count)} {name}", BAD)] * bool(count)
-    lit = Segment(
-        "‹ ›",
-        palette.text_on(palette.of_value(1, 0, 1, look.is_dark, True))
-        if picture.by_value
-        else palette.bracket(look.is_dark),
-    )
-    marks = [words(" · ", MUTED), lit, words(" went into ", MUTED), Segment("[ ]", palette.bracket(look.is_dark))]
+    cursor = picture.bracket(palette.of_origin(0, 1))
+    lit = Segment("‹ ›", palette.text_on(palette.GOLD) if picture.by_value else cursor)
+    marks = [words(" · ", MUTED), lit, words(" went into ", MUTED), Segment("[ ]", cursor)]
     return first_that_fits([key + marks * has_sources, key], width)

@@ -65,9 +65,9 @@ class Rows(Canvas, can_focus=True):
         return Text.assemble(("▸", KEY), line, style=STRONG)
 
     def action_move(self, by: int) -> None:
-        before, self.is_marked = self.index if self.is_marked else None, True
+        before, was_marked, self.is_marked = self.index, self.is_marked, True
         self.show(self.count, before + by)
-        if self.index != before:
+        if self.index != before or not was_marked:
             self.post_message(self.Moved(self))
 
     def action_page(self, by: int) -> None:

@@ -105,7 +105,12 @@ class TensorLoader:
 
     def fetch(self) -> None:
         """Fill the picture in, once what the last key changed is on screen."""
-        if not self._is_fetching and self._view.scene and self._shared.session.is_current:
+        if (scene := self._view.scene) is None:
+            return
+        if not self._shared.session.is_current:
+            scene.link(is_engine_free=False)
+            self._view.redraw()
+        elif not self._is_fetching:
             self._is_fetching = True
             self.soon(self._fill_in, None)
 

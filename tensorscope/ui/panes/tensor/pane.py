@@ -17,7 +17,7 @@ from tensorscope.protocol.tensor import Complete, Inspect, TensorRef
 from tensorscope.render.styles import KEY, MUTED
 from tensorscope.render.tensor import steps
 from tensorscope.render.tensor.page import WIDE
-from tensorscope.render.tensor.picture import Picture
+from tensorscope.render.tensor.scene import Scene
 from tensorscope.render.text import plain
 from tensorscope.session import StepSource
 from tensorscope.ui.pane import OpenPane, Shared
@@ -272,13 +272,13 @@ class TensorPane(SessionPane):
         self._write(message.operation)
 
     async def _open_bits(self) -> None:
-        self.post_message(OpenPane("dtypes", writers.bits_under_cursor(self._picture)))
+        self.post_message(OpenPane("dtypes", writers.bits_under_cursor(self._scene.active)))
 
     @property
-    def _picture(self) -> Picture:
-        if self._view.picture is None:
+    def _scene(self) -> Scene:
+        if self._view.scene is None:
             raise InputError("There is no tensor yet.")
-        return self._view.picture
+        return self._view.scene
 
     async def _go_to(self) -> None:
         from tensorscope.ui.widgets.dialogs import AskText
@@ -288,7 +288,7 @@ class TensorPane(SessionPane):
 
     def _write(self, operation: str) -> None:
         try:
-            code = writers.write(operation, self._picture)
+            code = writers.write(operation, self._scene.result)
         except InputError as error:
             self.notify(str(error), severity="error")
             return

@@ -23,7 +23,7 @@ class StepList(Canvas, can_focus=True):
     PLACE = "Steps"
     DEFAULT_CSS = "StepList { width: 1fr; }"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up,k", "step(-1)", "steps", tooltip="show the step before or after, as it was", key_display="↑↓"),
+        Binding("up,k", "step(-1)", "select", tooltip="show the step before or after, as it was", key_display="↑↓"),
         Binding("down,j", "step(1)", show=False),
         Binding("right,l", "stage(1)", "stages", tooltip="show each operation inside the step", key_display="←→"),
         Binding("left,h", "stage(-1)", show=False),
