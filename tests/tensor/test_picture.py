@@ -199,9 +199,13 @@ def test_no_other_elements_sources_stay_lit_while_the_engine_is_busy(prompt):
 def test_a_product_on_a_gpu_is_drawn_as_on_the_cpu(prompt):
     pages = []
     for device in ("cpu", "cuda"):
-        prompt.run(f"m = torch.ones(300, 300, dtype=torch.bfloat16, device={device!r}).tril()", "p = m[:, :64] @ m[:64]")
+        prompt.run(
+            f"m = torch.ones(300, 300, dtype=torch.bfloat16, device={device!r}).tril()", "p = m[:, :64] @ m[:64]"
+        )
         scene = without_colours(prompt, "p")
         scene.result.go_to_index((200, 30))
         page = filled(prompt, scene, (120, 30))
-        pages.append([scene.result.statistics, scene.sources_here.working, *(symbols(page, each) for each in page.pictures)])
+        pages.append(
+            [scene.result.statistics, scene.sources_here.working, *(symbols(page, each) for each in page.pictures)]
+        )
     assert pages[0] == pages[1] and pages[0][0].high == 64
