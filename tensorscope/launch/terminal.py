@@ -18,7 +18,7 @@ _ALLOCATIONS_A_COLLECTION = 20_000
 
 def make_app(startup: Startup, engine: EngineClient, journal: Journal | None = None) -> TensorscopeApp:
     app = TensorscopeApp(startup, engine, EngineClient(patience=0.5), journal)
-    engine.on_notice = app.shared.session.tell
+    engine.on_notice = app.shared.tell
     return app
 
 

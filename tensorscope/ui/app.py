@@ -23,7 +23,6 @@ from tensorscope.core.text.units import listing
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
 from tensorscope.render.text import printable
-from tensorscope.session import Session
 from tensorscope.ui.filters import AsciiOnly, SixteenColours
 from tensorscope.ui.guide import MainScreen
 from tensorscope.ui.keys import KeyAction, actions_of
@@ -60,10 +59,10 @@ class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
 
     def __init__(self, startup: Startup, engine: Engine, jobs: Engine, journal: Journal | None = None) -> None:
         super().__init__()
-        self.shared = Shared(startup, engine, jobs, Session(engine), journal)
+        tell = partial(self.notify, severity="warning", timeout=_NOTICE_SECONDS)
+        self.shared = Shared(startup, engine, jobs, tell, journal)
         self.failure: TensorscopeError | None = None
         """Why the app could not open as asked; the command line reports it."""
-        self.shared.session.tell = partial(self.notify, severity="warning", timeout=_NOTICE_SECONDS)
         self.animation_level = "none"
         self.ansi_theme_dark, self.ansi_theme_light = named_colours(dark=True), named_colours(dark=False)
         for dark in (True, False):
@@ -95,17 +94,13 @@ class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
     def compose(self) -> ComposeResult:
         self._tabs.current = PANES[0]
         yield self._tabs
-        # The first pane is always there, since it runs the code that the app was opened with.
-        with self._stage:
-            yield self._make_pane(PANES[0])
+        yield self._stage
         yield KeyHints()
         yield self._too_small
 
     def on_mount(self) -> None:
         if threading.current_thread() is threading.main_thread():
             asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.exit)
-        self.shared.session.listeners.append(self._show_status)
-        self._show_status()
         self.run_worker(self._open_as_asked())
 
     def on_unmount(self) -> None:
@@ -119,7 +114,8 @@ class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
         self.exit()
 
     def on_open_pane(self, message: OpenPane) -> None:
-        self.pane.attempt(partial(self.open_pane, message.name, message.settings))
+        if self.takes_keys.is_set():
+            self.pane.attempt(partial(self.open_pane, message.name, message.settings))
 
     async def pane_named(self, name: str) -> Pane:
         """One that is made for the purpose stays out of sight."""
@@ -139,9 +135,7 @@ class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
             if not pane.has_focus_within:
                 self._stage.screen.set_focus(None)
             pane.enter()
-        if settings:
-            pane.check_settings(settings)
-            await pane.configure(settings)
+        await pane.apply(settings)
 
     def notify(self, message: str, **options: Any) -> None:
         """Messages quote the user, so they are never markup."""
@@ -209,8 +203,17 @@ class TensorscopeApp(CrashLoggingApp, KeyOrderApp, PartialRepaintApp):
         self.theme = "light" if self.theme == "dark" else "dark"
 
     async def _open_as_asked(self) -> None:
+        """The frame is painted first, since a pane's modules are slow to import."""
+        startup, painted = self.shared.startup, asyncio.Event()
+        self.call_after_refresh(painted.set)
+        await painted.wait()
+        self.shared.session.listeners.append(self._show_status)
+        self._show_status()
+        await self.pane_named(PANES[0])  # It runs the code that the app was opened with.
+        await self.open_pane(startup.pane, {})
+        self.call_after_refresh(self.takes_keys.set)
         try:
-            await self.open_pane(self.shared.startup.pane, self.shared.startup.settings)
+            await self.pane.apply(startup.settings)
         except TensorscopeError as error:
             self.post_message(GiveUp(error))
 

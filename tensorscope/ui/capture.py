@@ -51,6 +51,7 @@ async def settle(app: TensorscopeApp, pilot: Pilot[None]) -> None:
         if (
             working
             or app.held_keys
+            or not app.takes_keys.is_set()
             or app.screen._compositor.size != app.size
             or app.shared.engine.busy
             or app.shared.jobs.busy

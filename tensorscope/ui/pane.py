@@ -3,7 +3,8 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import ClassVar
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import SystemCommand
 from textual.message import Message
@@ -14,7 +15,9 @@ from tensorscope.core.steps.journal import Journal
 from tensorscope.core.text.names import advice
 from tensorscope.protocol.base import Engine
 from tensorscope.protocol.startup import Startup
-from tensorscope.session import Session
+
+if TYPE_CHECKING:
+    from tensorscope.session import Session
 
 
 @dataclass
@@ -26,8 +29,8 @@ class Shared:
     """Holds the user's variables."""
     jobs: Engine
     """A second process for benchmarks and training, so that killing one costs no variables."""
-    session: Session
-    """The steps that made those variables."""
+    tell: Callable[[str], None]
+    """Shows a notice."""
     journal: Journal | None = None
     """None without a terminal, so that screenshots and checks neither keep steps nor offer any."""
     current_tensor: str | None = None
@@ -36,6 +39,15 @@ class Shared:
     """False while lessons are checked, since a check starts no runs."""
     on_close: ExitStack = field(default_factory=ExitStack)
     """Runs however the app ends, after a hang-up too."""
+
+    @cached_property
+    def session(self) -> "Session":
+        """The steps that made the user's variables. It is imported late, so that the first paint comes sooner."""
+        from tensorscope.session import Session
+
+        session = Session(self.engine)
+        session.tell = self.tell
+        return session
 
     def close(self) -> None:
         self.engine.close()
@@ -97,10 +109,13 @@ class Pane(Widget):
     def restore(self, kept: object) -> None:
         """The lesson has ended, and the fields are as they were: show again what `set_aside` gave."""
 
-    def check_settings(self, settings: Mapping[str, str]) -> None:
+    async def apply(self, settings: Mapping[str, str]) -> None:
+        """Configure the pane, unless a key is unknown."""
         for key in settings:
             if key not in self.SETTINGS:
                 raise InputError(f"unknown setting {key!r}; {advice(key, self.SETTINGS)}")
+        if settings:
+            await self.configure(settings)
 
     def attempt(self, work: Callable[[], Awaitable[object]], newest_of: str | None = None) -> None:
         """Run work in the background, and show its failure. Under `newest_of`, new work cancels the old."""

@@ -36,7 +36,7 @@ async def test_a_burst_of_keys_acts_like_typing():
         await burst(ui, list("2"), "enter", list("0.75"), "enter", list("+"))
         assert "exactly  0.75390625" in ui.text
         await burst(ui, "f5", list("e"), "down", list("30T"), "escape", list("v"))
-        assert "[time]" in ui.text and "288 days" in ui.text
+        assert "[time]" in ui.text and "× 30T tokens" in ui.text
 
 
 @pytest.mark.parametrize("pane", ["tensor", "dtypes", "budget", "learn"])

@@ -194,7 +194,7 @@ async def test_without_a_gpu_a_step_says_so_and_the_end_leads_to_the_list():
 async def test_files_stay_in_a_temporary_folder_and_the_users_steps_come_back(tmp_path):
     async with at("data:5", code=("mine = torch.randn(3)",)) as ui:
         assert codes(ui)[-1].startswith("np.save")
-        await ui.press("tokens.tofile('more.bin')", "enter", "ctrl+z")
+        await ui.press("seen = []", "enter", "seen.append(tokens.tofile('more.bin'))", "enter", "ctrl+z")
         assert len(ui.app.screen_stack) == 1, "undo asked before running the lesson's own writes again"
         assert sorted(path.name for path in tmp_path.glob("*/work/*")) == ["tokens.bin", "tokens.npy"]
         await ui.press("ctrl+x")

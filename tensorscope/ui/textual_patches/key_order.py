@@ -22,6 +22,8 @@ class KeyOrderApp(App[None]):
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
         self.held_keys: deque[events.Event] = deque()
+        self.takes_keys = asyncio.Event()
+        """Keys are held until it is set, so that none is lost while the app starts."""
         self._released: events.Event | None = None
         self._releasing: asyncio.Task[None] | None = None
         self._last_dispatch = 0.0
@@ -30,7 +32,7 @@ class KeyOrderApp(App[None]):
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.Key | events.Paste) or event.is_forwarded:
             await super().on_event(event)
-        elif event is self._released or not (self.held_keys or self._must_wait(event)):
+        elif event is self._released or (self.takes_keys.is_set() and not (self.held_keys or self._must_wait(event))):
             self._last_was_typing = self._is_typing(event)
             await super().on_event(event)
             self._last_dispatch = monotonic()
@@ -50,6 +52,7 @@ class KeyOrderApp(App[None]):
         )
 
     async def _release(self) -> None:
+        await self.takes_keys.wait()
         while self.held_keys:
             if self._must_wait(self.held_keys[0]):
                 # Once for the key, once for the message that it causes, and once for a dialog that opens.
