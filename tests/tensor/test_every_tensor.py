@@ -49,7 +49,7 @@ DTYPES = sorted({str(value) for value in vars(torch).values() if isinstance(valu
 def test_it_is_drawn_or_described(prompt, code, words):
     step = prompt.run(f"z = {code}")
     assert step.error is None
-    assert words in printed(PrintedSteps(prompt.ask, [], ["z"]).draw(120))
+    assert words in printed(PrintedSteps(prompt.ask, [], ["z"], cursor=()).draw(120))
     for width, height, zoom in ((60, 7, None), (80, 15, 99), (130, 27, 0), (200, 36, None)):
         scene = Scene(prompt.details("z"))
         for picture in scene.pictures:
