@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -23,6 +24,12 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     if "stress_seed" in metafunc.fixturenames:
         metafunc.parametrize("stress_seed", range(metafunc.config.getoption("--stress")))
+
+
+def pytest_collection_finish():
+    """Otherwise every full collection walks all that torch and transformers imported."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def pytest_runtest_setup(item):

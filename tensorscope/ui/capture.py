@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rich.console import Console
-from textual.keys import Keys
+from textual import events
+from textual.keys import Keys, _character_to_key
 from textual.pilot import Pilot
 
 from tensorscope.ui.app import TensorscopeApp
@@ -65,7 +66,11 @@ async def settle(app: TensorscopeApp, pilot: Pilot[None]) -> None:
 async def press(app: TensorscopeApp, pilot: Pilot[None], keys: Sequence[str]) -> None:
     """Press each named key, type any other text, and let the app settle after each."""
     for key in keys:
-        await pilot.press(*([key] if key in _KEY_NAMES else key))
+        presses = [key] if key in _KEY_NAMES else list(key)
+        # Pilot.press sleeps 40 ms a key. Text needs that only at its end, since the app keeps a burst in order.
+        for character in presses[:-1]:
+            app.post_message(events.Key(_character_to_key(character), character))
+        await pilot.press(*presses[-1:])
         await settle(app, pilot)
 
 

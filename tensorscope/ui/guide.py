@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 
 from textual.binding import Binding, BindingType
 
+from tensorscope.ui.textual_patches.focus_styles import FocusStylesScreen
 from tensorscope.ui.textual_patches.partial_repaint import PartialRepaintScreen
 from tensorscope.ui.widgets.canvas import Canvas
 
@@ -15,7 +16,7 @@ class Guide(Canvas):
         raise NotImplementedError
 
 
-class MainScreen(PartialRepaintScreen):
+class MainScreen(FocusStylesScreen, PartialRepaintScreen):
     """The keys are the screen's, so that a dialog above it keeps its own page keys."""
 
     PLACE = "Lesson"

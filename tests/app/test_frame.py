@@ -139,3 +139,14 @@ async def test_each_tab_shows_the_key_that_opens_it():
         for key, name in tabs:
             await ui.press(key.lower())
             assert f"[{key} {name}]" in ui.text
+
+
+@synchronous
+async def test_a_change_of_focus_looks_as_after_restyling_everything():
+    async with running(pane="budget") as ui:
+        for key in ("e", "down", "escape", "f2"):
+            await ui.press(key)
+            shown = ui.svg
+            ui.app.stylesheet.update(ui.app)
+            await ui.settle()
+            assert ui.svg == shown, key
