@@ -63,6 +63,14 @@ class Reading:
         elif step.task and self.solved:
             yield LessonFailure(step.task.line, "the task is already done before its solution")
 
+    def unclaimed_hints(self, steps: Sequence[Step]) -> Iterator[LessonFailure]:
+        """A hint is a mistake in the lesson's code, unless a claim shows that it is the point."""
+        statements = self.scene.statements
+        for statement, ran in zip(statements, steps[len(steps) - len(statements) :], strict=False):
+            for hint in ran.hints:
+                if not any(hint.kind in claim.code for claim in self.scene.claims):
+                    yield LessonFailure(statement.line, f"no claim names its {hint.kind} hint: {hint.message}")
+
     def _unless_true(self, condition: LessonCode, what: str) -> Iterator[LessonFailure]:
         value = self.values[Expression(condition.code)]
         if not value.truth:

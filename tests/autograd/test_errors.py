@@ -38,6 +38,8 @@ CASES = [
     (f"{W} | with torch.no_grad(): h = w * 2 | loss = h.sum() | {BACK}", 2, "gradients off", None),
     (f"{W} | best = w.argmax() | loss = (best == 1).float() | {BACK}", 2, "argmax in step 2", None),
     (f"{W} | loss = torch.tensor([w.sum().item()]).mean() | {BACK}", 2, "Python numbers", None),
+    (f"{W} | loss = torch.tensor([w.sum(), w.max()]).mean() | {BACK}", 2, "torch.stack", None),
+    (f"{W} | h = torch.from_numpy(w.detach().numpy() * 2) | h.sum().backward()", 2, "without its graph", None),
     (f"{W} | n = w.sum().item() | loss = torch.tensor(n) | {BACK}", 3, "requires_grad_()", None),
     (f"x = torch.ones(3) | loss = x.sum() | {BACK}", 2, "requires_grad_()", None),
     (f"{W} | loss = w * 2 | {BACK}", 3, "has shape (3,)", "loss.sum().backward()"),

@@ -11,6 +11,11 @@ VOTES = "ids, tally = torch.tensor([2, 0, 2, 2]), torch.zeros(4)"
 BYTES = "u = torch.tensor([10, 200], dtype=torch.uint8)"
 ROOTS = "d = torch.tensor([0., 4, -9], requires_grad=True)"
 HALF = "w = nn.Parameter(torch.ones(3, dtype=torch.{})); w.grad = torch.tensor([0, 1e-4, .5], dtype=w.dtype)"
+SCALED = """def scaled_step(w):
+    scaler, optimizer = torch.GradScaler('cpu'), torch.optim.SGD([w])
+    scaler.scale((w.half() * 9).sum().float()).backward()
+    scaler.unscale_(optimizer)
+    assert w.grad.norm().item() == torch.inf"""
 DIVERGES = """for _ in range({}):
     (w ** 2).sum().backward()
     w.data -= {} * w.grad
@@ -23,6 +28,7 @@ HITS = {
         ("torch.tensor([0., 1]).log()", "The result is inf in 1 of 2 elements, since log(0) gave -inf"),
         ("x = torch.zeros(2) | x /= x", "div(0, 0) gave NaN"),
         ("x = torch.tensor([100.]) | p = x.exp() / x.exp().sum()", "exp(100) gave inf"),
+        ("torch.zeros(2).pow(-0.5)", "keep the input of pow above 0"),
         ("torch.tensor([1e5]).half()", "float16 ends at 65,504"),
         ("torch.full((2, 2), -torch.inf).softmax(-1)", "leave one position of each row unmasked"),
         ("torch.eye(2) * -torch.inf", "mul(0, -inf) gave NaN"),
@@ -42,6 +48,7 @@ HITS = {
         (f"{COLUMN} | F.mse_loss(guess, truth)", "5 × 5"),
         ("x = torch.ones(5) | (nn.Linear(1, 1)(x[:, None]) - x).square()", "call squeeze(1) on the column"),
         ("x = torch.ones(5).unsqueeze(1) | guess = 2 * x | guess - torch.ones(5)", "5 × 5"),
+        ("y = torch.ones(5).view(-1, 1) | torch.ones(5) - y", "y (5, 1)"),
         ("torch.ones(9, 1, device='meta') - torch.ones(9, device='meta')", "9 × 9"),
     ],
     "mixed-axes": [
@@ -49,6 +56,7 @@ HITS = {
         (f"{HEADS} | h.transpose(1, 2).reshape(2, 2, 4, 8)", "s (4) and head (2)"),
         (f"{HEADS} | out = (h @ h.mT).softmax(-1) @ h | out.view(2, 4, 16)", "b s (head d)"),
         (f"{HEADS} | F.scaled_dot_product_attention(h, h, h).reshape(2, 4, 16)", "head (2), s (4) and d (8)"),
+        ("x: Float[Tensor, 'h w c'] = torch.ones(4, 4, 2) | x.view(2, 4, 4)", "h w c -> c h w"),
         ("x: Float[Tensor, 'b s d'] = torch.ones(1, 3, 8) | x.view(1, 2, 3, 4)", "s (3) and d (8)"),
     ],
     "lone-axis": [
@@ -115,6 +123,20 @@ CORRECT = [
     "torch.arange(257).bfloat16() | torch.arange(0, 1024, 4).bfloat16() | (torch.randn(999) * 1e9).bfloat16()",
     "torch.linspace(0, 999, 4000).bfloat16() | torch.arange(4096).float() | torch.arange(999).to(torch.int16)",
     "torch.ones(4).half().sqrt().add_(1e-6)",
+    "keep = torch.tensor([1., 1, 0]) | bias = keep.log() | bias = (1 - keep.half()) * -1e9",
+    "scores = torch.full((4,), -1e4).bfloat16() | scores += torch.ones(4)",
+    "at = torch.arange(4).unsqueeze(1) | at = at.float() | rates = torch.rand(4) | (at * rates).sin()",
+    "i = torch.arange(4).view(-1, 1) | j = torch.arange(4) | j <= i | i - j | i == j",
+    "x = torch.randn(5, 3) | xx = (x * x).sum(1).view(-1, 1) | yy = x.norm(dim=1) ** 2 | xx + yy - 2 * x @ x.T",
+    "a, b = torch.rand(5, 4), torch.rand(5, 4) | torch.max(a[:, None, 0], b[:, 0]) | a[:, 2:3] - b[:, 0]",
+    f"{VOTES} | torch.empty(3, dtype=torch.long).scatter_(0, ids, torch.arange(4))",
+    f"{BYTES} | v = u.flip(0) | torch.where(u > v, u - v, v - u) | u & -u | (u * 31) % 7",
+    "h = torch.arange(9).int() + 9999 | h = h * 1664525 + 1013904223 | (h ^ (h >> 16)) * 31",
+    "q = torch.arange(-127, 128).to(torch.int8) | q.to(torch.float8_e4m3fn) | (q.int() * 99).bfloat16()",
+    "torch.randint(2 ** 31, (30_000,)).float()",
+    "x: Float[Tensor, 'b c h w'] = torch.ones(1, 8, 4, 4) | x.view(1, 4, -1)",
+    "w: Float[Tensor, 'out inp'] = torch.ones(32, 64) | w.view(-1, 32)",
+    f"{SCALED} | scaled_step(w := nn.Parameter(torch.ones(2)))",
     "w = torch.ones(4) | w -= 1e-4 | w += 1e-8 | w -= 1e-9 * w | v = w.bfloat16() | v += 0 | v -= 0.5 | v *= 1",
     f"{HALF.format('float32')} | torch.optim.AdamW([w]).step() | torch.optim.SGD([w], 1e-9).step()",
     "w = torch.ones(2, requires_grad=True) | h = w * 2 | h.retain_grad() | h.sum().backward() | h.grad | w.grad",

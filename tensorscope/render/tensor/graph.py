@@ -57,7 +57,8 @@ class GraphDrawing:
 
     def _shown(self, width: int, height: int) -> list[int]:
         rows = self.graph.rows
-        by_interest = sorted(range(len(rows)), key=lambda n: _dullness(rows[n], self.backward))
+        matmuls = {row.parent for row in rows if _products(row, self.backward)}
+        by_interest = sorted(range(len(rows)), key=lambda n: _dullness(rows[n], self.backward, n in matmuls))
         return sorted(by_interest[: max(height, 1) * self._columns(width)])
 
     def left_out(self, width: int, height: int) -> str:
@@ -67,7 +68,7 @@ class GraphDrawing:
         nbytes = self.graph.keeps_bytes - sum(each.nbytes for row in shown for each in row.saved)
         if count:
             return units.plural(count, "more operation") + f", with {units.size(nbytes)}" * (nbytes > 0)
-        return "more leaves" * (len(shown) < len(self.graph.rows))
+        return "more inputs" * (len(shown) < len(self.graph.rows))
 
     def lines(self, width: int, height: int) -> list[Text]:
         rows, shown, columns = self.graph.rows, self._shown(width, height), self._columns(width)
@@ -82,7 +83,7 @@ class GraphDrawing:
         return [Text().join(drawn[y::length]) for y in range(length)]
 
 
-def _dullness(row: GraphRow, backward: BackwardPass | None) -> tuple[bool, ...]:
+def _dullness(row: GraphRow, backward: BackwardPass | None, is_matmul: bool) -> tuple[bool, ...]:
     """What sorts first is shown first."""
     is_guilty = _made_non_finite(row, backward) or any(each.state is SavedState.OVERWRITTEN for each in row.saved)
     keeps_memory = any(each.nbytes for each in row.saved)
@@ -92,6 +93,7 @@ def _dullness(row: GraphRow, backward: BackwardPass | None) -> tuple[bool, ...]:
         row.parent is not None,
         not _products(row, backward),
         not keeps_memory,
+        not is_matmul,
         row.is_repeat,
         is_plain,
     )

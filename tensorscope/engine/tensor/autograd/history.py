@@ -95,5 +95,5 @@ class AutogradHistory:
 
     def in_words(self, node: nodes.Node) -> str:
         """Such as "relu in step 3 (h = layer(x).relu())"."""
-        place = self.place_of(node)
-        return nodes.op_name(node) + (f" in {place}" if place else "")
+        place, op = self.place_of(node), nodes.op_name(node)
+        return ("to()" if op == "to" else op) + (f" in {place}" if place else "")

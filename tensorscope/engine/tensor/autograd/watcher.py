@@ -22,7 +22,7 @@ STARTS_BACKWARD = ("backward", "grad")
 _MOST_PASSES = 3
 _MOST_WRITES_A_STORAGE = 8
 _MOST_FRAMES = 3
-_READS_VALUES = ("item", "tolist", "__float__")
+_READS_VALUES = ("item", "tolist", "__float__", "tensor", "numpy")
 _DETACHES = ("detach", "tensor", "")
 
 
@@ -78,7 +78,11 @@ class AutogradWatcher(Subscriber):
                     self._examine_pass(call)
         elif call.name in _READS_VALUES and self._operations_left > 0:
             with torch_private.unwatched():
-                if any(tensor.requires_grad for tensor in tensors_in(call.args[:1])):
+                given = tensors_in(call.args[:1])
+                if call.name == "numpy":
+                    storages = (each for tensor in given for each in self._names.storages.within(tensor))
+                    self._left_torch = next(filter(None, map(self._history.cuts.get, storages)), self._left_torch)
+                elif any(tensor.requires_grad for tensor in given):
                     place = Place(self._step, sites.running_blame().line)
                     self._left_torch = Cut(CutKind.LEFT_TORCH, call.name.strip("_"), place)
 

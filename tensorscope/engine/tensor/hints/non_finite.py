@@ -32,6 +32,7 @@ _DIVIDE = {"div", "addcdiv", "reciprocal", "remainder", "fmod"}
 _STEEP = {*_NEED_POSITIVE, *_DIVIDE, "pow", "log1p", "logit", "acos", "asin", "acosh", "atanh", "erfinv", "xlogy"}
 """These have a point where the value or the slope is infinite."""
 _MASK_VALUES = torch.tensor([-1e9, -1e10, -1e12, -1e20, -1e30], device="cpu").tolist()
+_SCALER = "_amp_"
 _HIDDEN = "; a where() after it mends forward only"
 
 
@@ -66,6 +67,8 @@ class NonFinite(Rule):
         self.blamed_node: int | None = None
         self.holder = ""
         """The variable that the hint is about."""
+        self.is_scaled = False
+        """A loss scaler lets gradients overflow on purpose, to find its scale."""
         self._sources = context.history.non_finite
         self._reached: dict[Storage, NonFiniteSource] = {}
         """What this step's own NaNs and infinities have spread to, and what any has spread to in backward."""
@@ -75,10 +78,13 @@ class NonFinite(Rule):
 
     @classmethod
     def watches(cls, info: OpInfo) -> bool:
-        return non_finite.can_make_non_finite(info)
+        return non_finite.can_make_non_finite(info) or info.name.startswith(_SCALER)
 
     def applies(self, event: OpEvent) -> bool:
-        """Memory from `empty` may hold anything."""
+        if event.info.name.startswith(_SCALER):
+            self.is_scaled = True
+            return False
+        # Memory from `empty` may hold anything.
         unfilled = self.context.names.storages.unfilled_bytes
         return not unfilled or not any(self.context.storage(each) in unfilled for each in non_finite.operands(event))
 
@@ -118,17 +124,17 @@ class NonFinite(Rule):
             way_out = _way_out_of_backward(forward, op, made)
             return NonFiniteSource(forward, what, way_out, place, torch_private.node_number(node), words)
         number = self._nodes_seen - 1 if made_node else None
-        return NonFiniteSource(op, what, _way_out(op, made, event.phase), place, number)
+        return NonFiniteSource(op, what, _way_out(event, made), place, number)
 
-    def what_lasted(self, names: TensorNames, was_cut_short: bool, is_scaled: bool) -> tuple[str, Line | None] | None:
-        """The hint and its line. A loss scaler lets gradients overflow on purpose, to find its scale."""
+    def what_lasted(self, names: TensorNames, was_cut_short: bool) -> tuple[str, Line | None] | None:
+        """The hint and its line."""
         for name, tensor, source in self._holders(names):
-            if _is_broken(tensor) and not (is_scaled and source.backward_of):
+            if _is_broken(tensor) and not (self.is_scaled and source.backward_of):
                 count = int((~tensor.isfinite()).sum())
                 kind = "NaN" if tensor.isnan().sum() == count else "NaN or inf" if tensor.isnan().any() else "inf"
                 self.holder, is_last = name, name.partition(".")[0] == LAST_RESULT
                 return self._report(f"{'The result' if is_last else name} is {kind}{share(~tensor.isfinite())}", source)
-        if self._shown:
+        if self._shown and not (self.is_scaled and self._shown.backward_of):
             return self._report("A value is not finite", self._shown)
         return self._found_too_late(names) if was_cut_short else None
 
@@ -174,14 +180,16 @@ class NonFinite(Rule):
 
 
 def _is_mask(event: OpEvent, made: MadeNonFinite) -> bool:
-    """Besides filling with −inf, masks are written as the log of zeros and ones, and as −1e9 that is cast down."""
+    """Besides filling with −inf, masks are written as the log of zeros and ones, and as a −1e9 that overflows."""
     if made.kind is NonFiniteKind.NAN or made.result.most == math.inf:
         return False
     if event.info.name == "_to_copy":
         return all(each.least in _MASK_VALUES for each in made.inputs)
+    if bare_name(event.info) == "mul":
+        return isinstance(event.args[1], float) and torch.tensor(event.args[1], device="cpu").item() in _MASK_VALUES
     # torch's own code, as in its distributions, takes the log of 0 on purpose.
     is_log, values = event.info.name in ("log", "log_"), event.args[0]
-    return is_log and (not event.site.direct or (values.dim() > 1 and torch.unique(values).tolist() == [0, 1]))
+    return is_log and (not event.site.direct or (values.numel() > 2 and torch.unique(values).tolist() == [0, 1]))
 
 
 def _what_happened(event: OpEvent, result: torch.Tensor, made: MadeNonFinite) -> str:
@@ -205,11 +213,13 @@ def _too_large(dtype: torch.dtype) -> str:
     return f"{name} ends at {figures(torch.finfo(dtype).max)}, so scale the values down{wider}"
 
 
-def _way_out(op: str, made: MadeNonFinite, phase: Phase) -> str:
+def _way_out(event: OpEvent, made: MadeNonFinite) -> str:
+    op = bare_name(event.info)
+    inverts = op == "pow" and isinstance(event.args[1], int | float) and event.args[1] < 0
     divisor_may_be_zero = len(made.inputs) < 2 or made.inputs[-1].least <= 0 <= made.inputs[-1].most
-    if phase is Phase.UPDATE and made.result.dtype == torch.float16 and op in _DIVIDE:
+    if event.phase is Phase.UPDATE and made.result.dtype == torch.float16 and op in _DIVIDE:
         return "eps and small squared gradients round to 0 there, so keep the parameters in float32, and use autocast"
-    if op in _NEED_POSITIVE or (op == "pow" and made.kind is NonFiniteKind.NAN):
+    if op in _NEED_POSITIVE or (op == "pow" and (made.kind is NonFiniteKind.NAN or inverts)):
         return f"keep the input of {op} above 0, as with clamp(min=1e-6)"
     if any(each.has_inf for each in made.inputs) and "softmax" in op:
         return "a row that is all -inf has no softmax, so leave one position of each row unmasked"

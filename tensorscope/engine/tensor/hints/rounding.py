@@ -14,18 +14,26 @@ _HALVES = (torch.float16, torch.bfloat16)
 _NARROW_FLOATS = (*_HALVES, torch.float32, torch.float8_e4m3fn, torch.float8_e5m2)
 _SOURCES = (*_NARROW_INTEGERS, torch.int64, *_HALVES, torch.float32, torch.float64)
 _LARGEST_EPSILON = 1e-5
+_HIGHEST_MASK = -9984
+"""−10,000 in bfloat16."""
+_ARITHMETIC = {"add", "sub", "rsub", "mul", "pow", "neg", "abs", "mm", "bmm", "mv", "dot", "sum", "cumsum"}
+_EXPECT_WRAPPING = {"bitwise_and", "bitwise_xor", "lshift", "rshift", "remainder", "where"}
+_LEAST_HASH_FACTOR = 1 << 16
 
 
 class Wraparound(Rule):
-    """Shifts and casts are left alone, since packing bits relies on them."""
+    """Hashes, random generators and bit tricks wrap on purpose, and `where` picks the side that did not."""
 
-    operations = frozenset(
-        {"add", "sub", "rsub", "mul", "pow", "neg", "abs", "mm", "bmm", "mv", "dot", "sum", "cumsum"}
-    )
+    operations = frozenset(_ARITHMETIC | _EXPECT_WRAPPING)
     reads_values = True
 
     def applies(self, event: OpEvent) -> bool:
-        return any(each.dtype in _NARROW_INTEGERS for each in event.inputs)
+        if not any(each.dtype in _NARROW_INTEGERS for each in event.inputs):
+            return False
+        name, factor = bare_name(event.info), event.args[-1]
+        is_hash = name == "mul" and isinstance(factor, int) and abs(factor) > _LEAST_HASH_FACTOR and factor % 2 == 1
+        self.is_excused |= is_hash or name in _EXPECT_WRAPPING
+        return not self.is_excused
 
     def check(self, event: OpEvent) -> str | None:
         result = event.result
@@ -48,6 +56,8 @@ def _all_whole_up_to(dtype: torch.dtype) -> int:
 
 
 class LossyCast(Rule):
+    """It is about numbers that tell things apart. Amounts, such as quantized weights, are meant to be rounded."""
+
     operations = frozenset({"to_copy", "copy", "arange"})
     reads_values = True
 
@@ -62,14 +72,18 @@ class LossyCast(Rule):
         source = in_float64(event) if event.info.name == "arange" else event.args[event.info.name != "_to_copy"]
         if not isinstance(source, torch.Tensor) or source.dtype not in _SOURCES or source.shape != result.shape:
             return None
-        largest, limit = max(abs(each.item()) for each in torch.aminmax(source)), _all_whole_up_to(result.dtype)
+        (least, largest), limit = (each.item() for each in torch.aminmax(source)), _all_whole_up_to(result.dtype)
+        if least < 0 or not largest > limit:
+            return None
         # Large floats are all whole, whatever they stand for.
-        if not largest > limit or (source.is_floating_point() and largest > _all_whole_up_to(source.dtype) / 4):
+        if source.is_floating_point() and largest > _all_whole_up_to(source.dtype) / 4:
             return None
         if (source.is_floating_point() and source.frac().any()) or not (stored := result.double()).isfinite().all():
             return None
         before, after = len(torch.unique(source)), len(torch.unique(stored))
-        if after >= before or not is_users_own(event):
+        # A few of very many random numbers always meet.
+        is_chance = before <= largest - least and after > 0.99 * before
+        if after >= before or is_chance or not is_users_own(event):
             return None
         wide = "float64" if result.dtype == torch.float32 else "float32"
         way_out = (
@@ -114,7 +128,7 @@ class LostUpdate(Rule):
             tensors_in(event.args[0]), event.written, tensors_in(in_float64(event)), strict=True
         ):
             # A mask's huge value is meant to swallow whatever is added to it.
-            meant = (exact != old.double()) & (old.abs() < torch.finfo(old.dtype).max / 2)
+            meant = (exact != old.double()) & (old > _HIGHEST_MASK) & (old < torch.finfo(old.dtype).max / 2)
             erased = meant & (new == old)
             if 2 * erased.sum() > meant.sum():
                 at, name = first_index(erased), self.context.names.of_tensor(new)

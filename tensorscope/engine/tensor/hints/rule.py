@@ -46,7 +46,7 @@ class RuleContext:
 
 
 class Rule:
-    """One kind of hint. It is made for each step, and is asked no more once it has given a message."""
+    """One kind of hint. It is made for each step, and checks no more once it has given a message."""
 
     operations: ClassVar[frozenset[str]] = frozenset()
     """By their bare names."""
@@ -55,6 +55,8 @@ class Rule:
 
     def __init__(self, context: RuleContext) -> None:
         self.context = context
+        self.is_excused = False
+        """Set by `applies` when an operation shows that the step means it. That withdraws an earlier message too."""
 
     @classmethod
     def watches(cls, info: OpInfo) -> bool:

@@ -18,6 +18,7 @@ from tensorscope.engine.observe.subscriber import Call
 from tensorscope.engine.tensor.hints.rule import Rule, RuleContext, bare_name, is_users_own
 
 _MOST_AXES_REORDERED = 6
+_MAKE_COLUMNS = ("unsqueeze", "view", "slice", "select", "_to_copy")
 _RESHAPES = ("view", "unsafe_view", "reshape_alias")
 
 
@@ -27,7 +28,7 @@ class AddedAxis:
 
     step: int
     lasts: bool
-    """It counts in later steps too. `x[:, None]` says what it is for, where `x.view(n, 1)` may just be the data."""
+    """`x[:, None]` says what it is for. In a later step, `x.view(n, 1)` or `2 * column` may just be the data."""
 
 
 def _is_column(tensor: object) -> bool:
@@ -39,7 +40,7 @@ class OuterBroadcast(Rule):
 
     @classmethod
     def watches(cls, info: OpInfo) -> bool:
-        return info.is_pointwise or "keepdim" in info.arguments or info.name in ("unsqueeze", "view", "_to_copy")
+        return info.is_pointwise or "keepdim" in info.arguments or info.name in _MAKE_COLUMNS
 
     def check(self, event: OpEvent) -> str | None:
         result = next(iter(event.outputs), None)
@@ -49,7 +50,7 @@ class OuterBroadcast(Rule):
             self._note_added_axis(event, result)
         elif event.info.is_pointwise and (pair := self._column_and_row(event.inputs)):
             column, row = pair
-            is_meant = self._added_axis(column) or self.context.storage(column) is self.context.storage(row)
+            is_meant = self._is_meant(event, column) or self.context.storage(column) is self.context.storage(row)
             return self._message(column, row) if not is_meant and is_users_own(event) else None
         return None
 
@@ -66,17 +67,24 @@ class OuterBroadcast(Rule):
 
     def _added_axis(self, column: torch.Tensor) -> AddedAxis | None:
         storage = self.context.storage(column)
-        found = self.context.history.added_axes.get(storage) if storage else None
-        return found if found and (found.lasts or found.step == self.context.step) else None
+        return self.context.history.added_axes.get(storage) if storage else None
+
+    def _is_meant(self, event: OpEvent, column: torch.Tensor) -> bool:
+        """If the axis was added a while ago, only a residual is suspect. Masks and outer products are not."""
+        added = self._added_axis(column)
+        is_residual = bare_name(event.info) in ("sub", "rsub") and event.outputs[0].is_floating_point()
+        return added is not None and (added.lasts or added.step == self.context.step or not is_residual)
 
     def _note_added_axis(self, event: OpEvent, column: torch.Tensor) -> None:
         step, added = self.context.step, None
         if event.info.name == "unsqueeze" or event.argument("keepdim"):
             added = AddedAxis(step, lasts=True)
         elif event.info.effect is OpEffect.VIEW:
-            added = self._added_axis(column) or (AddedAxis(step, lasts=False) if event.args[0].dim() == 1 else None)
+            is_new = not _is_column(event.args[0]) and (event.info.name != "view" or event.args[0].dim() == 1)
+            added = AddedAxis(step, lasts=False) if is_new else None
         elif earlier := next(filter(None, map(self._added_axis, filter(_is_column, event.inputs))), None):
-            added = AddedAxis(step, earlier.lasts and earlier.step == step)
+            is_fresh = earlier.lasts or earlier.step == step
+            added = AddedAxis(step if is_fresh else earlier.step, earlier.lasts and earlier.step == step)
         if added and (storage := self.context.storage(column)):
             self.context.history.added_axes[storage] = added
 
@@ -99,11 +107,14 @@ def _unmatched_runs(old: Sequence[int], new: Sequence[int]) -> Iterator[tuple[li
         start = end
 
 
-def _looks_reordered(old: Sequence[int], new: Sequence[int]) -> bool:
-    """Otherwise it splits an axis evenly and merges the parts with its neighbours, as group norm does."""
+def _looks_reordered(old: Sequence[int], new: Sequence[int], into_rows: bool) -> bool:
+    """Group norm and block scales split an axis evenly, and merge the parts with its neighbours.
+
+    That is suspect only if a new size is that of one old axis, which then seems to have been moved.
+    """
     ends = sorted({*accumulate(old, mul), *accumulate(new, mul)})
     is_even = all(later % earlier == 0 for earlier, later in combinations(ends, 2))
-    return not is_even or not set(old).isdisjoint(new)
+    return not is_even or (not into_rows and any(old.count(size) == 1 for size in new))
 
 
 def _regrouped(axes: Sequence[str], old: Sequence[int], new: Sequence[int]) -> str | None:
@@ -124,17 +135,22 @@ def _regrouped(axes: Sequence[str], old: Sequence[int], new: Sequence[int]) -> s
 class MixedAxes(Rule):
     """The names that the pane shows end at a matmul, so this carries them through attention, where heads are merged."""
 
-    calls = frozenset({"matmul", "__matmul__", "scaled_dot_product_attention"})
+    calls = frozenset({"matmul", "__matmul__", "scaled_dot_product_attention", "view", "reshape"})
 
     def __init__(self, context: RuleContext) -> None:
         super().__init__(context)
         self._awaited: tuple[torch.Size, Axes] | None = None
+        self._into_rows = False
+        """The running call is like `view(-1, 32)`. Its operation no longer has the −1."""
 
     @classmethod
     def watches(cls, info: OpInfo) -> bool:
         return bare_name(info) in _RESHAPES or info.name == "clone" or info.name.startswith("_scaled_dot_product")
 
     def check_call(self, call: Call) -> None:
+        if call.name in ("view", "reshape"):
+            self._into_rows = len(call.args) == 3 and call.args[1] == -1
+            return
         self._awaited = None
         match tensors_in(call.args[:3]):
             case [first, *between, values] if values.dim() > 2 and not (first.is_nested or values.is_nested):
@@ -165,7 +181,8 @@ class MixedAxes(Rule):
         old, new = tuple(event.args[0].shape), tuple(event.result.shape)
         if 0 in old or event.args[0].dtype != event.result.dtype:
             return None
-        runs = [dims for dims, sizes in _unmatched_runs(old, new) if _looks_reordered([old[d] for d in dims], sizes)]
+        unmatched = _unmatched_runs(old, new)
+        runs = [dims for dims, sizes in unmatched if _looks_reordered([old[d] for d in dims], sizes, self._into_rows)]
         axes = self._axes(event.args[0]) if runs else ()
         mixed = next((dims for dims in runs if axes and all(axes[dim] for dim in dims)), None)
         if not mixed or event.site.inside_torch or not event.site.call.startswith(("view", "reshape")):

@@ -74,7 +74,7 @@ class HintWatcher(Subscriber):
             if any(each.is_nested or each.layout != torch.strided for each in inputs):
                 return
             kinds = [
-                kind for kind in _kinds_for(event.info.op) if kind not in self.found and rules[kind].applies(event)
+                kind for kind in _kinds_for(event.info.op) if rules[kind].applies(event) and kind not in self.found
             ]
             if any(rules[kind].reads_values for kind in kinds):
                 if self._elements_left > 0 and all(map(can_read, inputs)):
@@ -106,6 +106,7 @@ class HintWatcher(Subscriber):
     def finish(self, names: TensorNames, scope: Mapping[str, object]) -> None:
         """Call once the variables have been read again. Only then is it known whether a NaN has lasted."""
         was_cut_short = self._operations_left <= 0 or self._elements_left <= 0
-        is_scaled = any(issubclass(type(each), torch.GradScaler) for each in scope.values())
-        if found := self.non_finite.what_lasted(names, was_cut_short, is_scaled):
+        self.found = {kind: found for kind, found in self.found.items() if not self._rules[kind].is_excused}
+        self.non_finite.is_scaled |= any(issubclass(type(each), torch.GradScaler) for each in scope.values())
+        if found := self.non_finite.what_lasted(names, was_cut_short):
             self.found = {HintKind.NON_FINITE: found, **self.found}

@@ -33,7 +33,9 @@ class RepeatedIndex(Rule):
         if name in ("add", "sub"):
             return self._picked is not None and self._picked in map(self.context.storage, event.inputs[:2])
         is_plain = not (event.argument("accumulate") or event.argument("reduce"))
-        return is_plain and "value" not in event.info.arguments
+        # A scatter into `empty` picks any one member of each group, as after `unique`.
+        picks = name == "scatter" and self.context.storage(event.args[0]) in self.context.names.storages.unfilled_bytes
+        return is_plain and not picks and "value" not in event.info.arguments
 
     def check(self, event: OpEvent) -> str | None:
         name, storage = bare_name(event.info), self.context.storage

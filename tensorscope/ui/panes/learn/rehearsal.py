@@ -48,6 +48,7 @@ async def _rehearse(lesson: Lesson, tour: Tour) -> LessonOutcome:
         assert reading is not None
         outcome.claims += len(reading.scene.claims) + (place.revealed and bool(step.answer or step.task))
         outcome.failures += [failure for failure in tour.failures if failure not in outcome.failures]
+        outcome.notes += reading.unclaimed_hints(tour.workspace.built)
         if reading.scene is step.without_gpu:
             outcome.notes.append(
                 LessonFailure(step.scene.line, "there is no GPU here, so only @without-gpu was checked")

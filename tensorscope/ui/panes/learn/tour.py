@@ -36,7 +36,7 @@ class Tour:
         self.failures: Sequence[LessonFailure] = ()
         self._pane = pane
         self._session = pane.shared.session
-        self._stage = LessonWorkspace(self._session, pane.shared.engine)
+        self.workspace = LessonWorkspace(self._session, pane.shared.engine)
         self._strip: LessonStrip | None = None
         self._guess: str | None = None
         self._afresh = False
@@ -46,7 +46,7 @@ class Tour:
         """What those panes would have lost by quitting, before their results were set aside."""
         self._turn = asyncio.Lock()
         self._session.listeners.append(self._steps_changed)
-        pane.shared.on_close.callback(self._stage.clean_up)
+        pane.shared.on_close.callback(self.workspace.clean_up)
 
     @property
     def _app(self) -> "TensorscopeApp":
@@ -55,7 +55,7 @@ class Tour:
     @property
     def earlier_statements(self) -> int:
         """How many of the workspace's statements come from the steps before this one."""
-        return len(self.reading.place.earlier_statements(self._stage.has_gpu)) if self.reading else 0
+        return len(self.reading.place.earlier_statements(self.workspace.has_gpu)) if self.reading else 0
 
     async def go(self, place: Place | None) -> None:
         """None leaves the lesson."""
@@ -79,7 +79,7 @@ class Tour:
         if self.place is None or where == "leave":
             self.start(None)
         elif where == "resume":
-            self.reading, self._afresh = None, not self._stage.is_untouched
+            self.reading, self._afresh = None, not self.workspace.is_untouched
             self.start(self.reread(self.place), self._guess)
         elif (onward := library.onward(self.reread(self.place), 1 if where == "forward" else -1)) or where == "forward":
             self.start(onward)
@@ -116,35 +116,35 @@ class Tour:
 
     async def _show(self, place: Place) -> None:
         if self._strip is None:
-            if not await self._stage.may_borrow():
+            if not await self.workspace.may_borrow():
                 self.place = None
                 return
             self._strip = LessonStrip(self)
             await self._app.main_screen.dock(self._strip)
             self.caption_strip()
         afresh, self._afresh, self.reading = self._afresh, False, None
-        await self._stage.set(place, afresh)
+        await self.workspace.set(place, afresh)
         if place is not self.place:
             return
         self.reading = reading = await self._read(place)
         self.last_place = place
         # A line that the learner has entered meanwhile may have made a claim false.
-        failures = list(reading.failures(self._stage.built)) if self._stage.built == self._session.steps else []
+        failures = list(reading.failures(self.workspace.built)) if self.workspace.built == self._session.steps else []
         pane, settings = pane_and_settings(reading.scene)
         borrowed = await self._app.pane_named(pane)
         if borrowed not in self._borrowed:
             self.unsaved_aside += filter(None, [borrowed.unsaved_work()] if borrowed is not self._pane else [])
             self._borrowed[borrowed] = borrowed.current_settings(), borrowed.set_aside()
         try:
-            await self._app.open_pane(pane, await self._stage.picture(settings) if pane == "tensor" else settings)
+            await self._app.open_pane(pane, await self.workspace.picture(settings) if pane == "tensor" else settings)
         except InputError as error:
             failures.append(LessonFailure(reading.scene.pane_line, str(error)))
         self.failures = failures
         self._say(reading)
 
     async def _read(self, place: Place) -> Reading:
-        scene = place.scene(self._stage.has_gpu)
-        return Reading(place, scene, await self._stage.evaluate(expressions(place, scene)))
+        scene = place.scene(self.workspace.has_gpu)
+        return Reading(place, scene, await self.workspace.evaluate(expressions(place, scene)))
 
     def _say(self, reading: Reading, own: bool = False, reason: Reason = ()) -> None:
         if self._strip:
@@ -153,8 +153,8 @@ class Tour:
 
     def caption_strip(self) -> None:
         if self._strip and (place := self.place):
-            strayed = bool(self.reading and self.reading.place is place and not self._stage.is_untouched)
-            lacks = " · needs a GPU: none here" * bool(place.step.without_gpu and not self._stage.has_gpu)
+            strayed = bool(self.reading and self.reading.place is place and not self.workspace.is_untouched)
+            lacks = " · needs a GPU: none here" * bool(place.step.without_gpu and not self.workspace.has_gpu)
             self._strip.caption(words.title(place) + lacks)
             has_output = any(step.error or step.output for step in self._session.steps[-1:])
             listening = self._app.main_screen.focused is self._strip or not (
@@ -176,8 +176,8 @@ class Tour:
             if not (place and place.step.task and not place.revealed and self._session.is_current):
                 return
             solved = await self._read(replace(place, revealed=True))
-            own = not self._stage.is_untouched
-            reason = await shortfall(place.step.task.code, self._stage.evaluate) if own and not solved.solved else ()
+            own = not self.workspace.is_untouched
+            reason = await shortfall(place.step.task.code, self.workspace.evaluate) if own and not solved.solved else ()
             if solved.solved and self.place is place:
                 self.place, self.reading = solved.place, solved
                 self._say(solved, own=True)
@@ -190,7 +190,7 @@ class Tour:
             await self._app.main_screen.dock(None)
             await self._give_panes_back()
             await self._app.open_pane("learn", {})
-            await self._stage.give_back()
+            await self.workspace.give_back()
 
     async def _give_panes_back(self) -> None:
         self.unsaved_aside = []
