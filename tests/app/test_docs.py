@@ -83,7 +83,16 @@ def test_help_has_an_example_that_parses(name, cli):
 def test_the_python_examples_run(capsys):
     for code in re.findall(r"```python\n(.*?)```", TEXTS[ROOT / "docs/python.md"], re.DOTALL):
         exec(code, {})
-        assert "Storage" in capsys.readouterr().out
+        assert ("Copies" if "trace()" in code else "Storage") in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", ROOT / "docs/trace.md"], ids=lambda page: page.name)
+def test_the_quoted_report_is_the_real_one(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("train.py").write_text(example_in("trace.md", "history.append"))
+    command, *quoted = example_in(page, "$ tensorscope trace").splitlines()
+    real = cli(*command.split()[2:]).err.splitlines()
+    assert [line for line in quoted if line not in [*real, "…"]] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
