@@ -67,6 +67,16 @@ def test_views_and_arithmetic_are_no_copies(mode):
     assert (report.copies, report.warnings, str(report).splitlines()[-1]) == ([], [], "Copies · none")
 
 
+def test_compiled_code_is_mentioned_only_by_a_trace_in_which_it_ran():
+    compiled = torch.compile(lambda value: value.sin(), backend="eager")
+    mentions = []
+    for work in (compiled, torch.sin, torch.compiler.disable(lambda value: value.sin()), compiled):
+        with trace() as report:
+            work(x)
+        mentions.append(any("torch.compile" in note for note in report.notes))
+    assert mentions == [True, False, False, True]
+
+
 @given(st.lists(st.integers(1, 3), min_size=1, max_size=4), st.randoms(), st.sampled_from(MODES))
 def test_a_reshape_is_listed_exactly_when_torch_copies(sizes, chance, mode):
     source = torch.zeros(sizes).permute(chance.sample(range(len(sizes)), len(sizes)))

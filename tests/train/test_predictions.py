@@ -1,10 +1,12 @@
 import gc
 import math
-from contextlib import nullcontext
+import weakref
+from contextlib import ExitStack, nullcontext
 
 import pytest
 import torch
 from pytest import approx
+from torch.nn.modules.module import register_module_forward_pre_hook
 
 from tensorscope.core.budget.recipe import Recipe
 from tensorscope.core.train.job import read_job
@@ -130,36 +132,28 @@ def test_what_cannot_run_is_refused(cli, line, cause):
     assert (done.code, done.out) == (2, "") and cause in done.err
 
 
-def test_a_run_leaves_torch_as_it_was():
-    def weights():
-        return sum(type(item) is torch.nn.Parameter for item in gc.get_objects())
-
-    gc.collect()
-    before = weights(), torch.nn.Module._apply, torch.get_default_dtype()
-    for fake in ("on", "off"):
-        answer(Train(read_job({"precision": "bf16", "steps": "2", "fake": fake, "device": "cpu"})), Context())
-    assert (weights(), torch.nn.Module._apply, torch.get_default_dtype()) == before
-
-
 def test_the_printed_page(cli, assert_snapshot):
     assert_snapshot("train/cruncher.txt", cli("step", "cruncher", "--fake", "--checkpointing").out)
 
 
-@pytest.mark.parametrize("interrupted", [False, True])
-def test_the_model_is_gone_before_the_device_hands_back_its_memory(monkeypatch, interrupted):
-    def weights():
-        gc.collect()
-        return sum(type(thing) is torch.nn.Parameter for thing in gc.get_objects())
-
+@pytest.mark.parametrize(("fake", "interrupted"), [("on", False), ("off", False), ("off", True)])
+def test_a_run_leaves_torch_as_it_was_and_frees_its_model_at_once(monkeypatch, fake, interrupted):
     def progress(report):
         if interrupted and report.losses:
             raise KeyboardInterrupt
 
-    before, at_release = weights(), []
-    monkeypatch.setattr(Device, "release", lambda device: at_release.append(weights()))
-    with pytest.raises(KeyboardInterrupt) if interrupted else nullcontext():
-        answer(Train(read_job({"steps": "2", "device": "cpu"})), Context(progress=progress))
-    assert at_release == [before]
+    modules, alive_at_release, before = [], [], (torch.nn.Module._apply, torch.get_default_dtype())
+    job = read_job({"precision": "bf16", "steps": "2", "fake": fake, "device": "cpu"})
+    monkeypatch.setattr(Device, "release", lambda device: alive_at_release.extend(m() is not None for m in modules))
+    with ExitStack() as stack:
+        stack.enter_context(register_module_forward_pre_hook(lambda module, _: modules.append(weakref.ref(module))))
+        # The CPU's `release` collects nothing, so a cycle would keep the memory from the next run.
+        stack.callback(gc.enable)
+        gc.disable()
+        stack.enter_context(pytest.raises(KeyboardInterrupt) if interrupted else nullcontext())
+        answer(Train(job), Context(progress=progress))
+    assert alive_at_release and not any(alive_at_release)
+    assert (torch.nn.Module._apply, torch.get_default_dtype()) == before
 
 
 @pytest.mark.parametrize(("steps", "timed"), [(3, 1), (4, 1), (6, 3)])

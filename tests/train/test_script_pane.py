@@ -1,5 +1,7 @@
 import asyncio
 import json
+import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,8 +16,9 @@ from tests.trace.test_report_file import RELEASED
 ENDLESS = """\
 import sys, time, torch
 kept = torch.ones(1000)
+print(("x" * 99 + "\\n") * 300_000)
 print("[b]ready", sys.argv[1:])
-time.sleep(100)
+time.sleep(30)
 """
 
 
@@ -52,12 +55,14 @@ async def test_the_releases_report_opens_and_can_be_saved(tmp_path):
 
 
 @synchronous
-async def test_a_script_runs_shows_its_output_and_reports_when_stopped(tmp_path, monkeypatch):
+async def test_a_script_runs_shows_its_output_and_reports_when_stopped(tmp_path, monkeypatch, request):
     async def until(words):
         async with asyncio.timeout(100):
             while words not in ui.text:
                 await asyncio.sleep(0.05)
 
+    # As in an app that a shell has started in the background.
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)))
     monkeypatch.chdir(tmp_path)
     Path("my train.py").write_text(ENDLESS)
     async with running(pane="train", settings={"run": "off"}) as ui:
@@ -67,7 +72,7 @@ async def test_a_script_runs_shows_its_output_and_reports_when_stopped(tmp_path,
         await ui.pilot.press("enter")
         await until("[b]ready ['--steps', '2']")
         await ui.press("ctrl+c")
-        assert "stopped" in ui.text and "4,000 B  my train.py:2" in ui.text
+        assert "exit code 130" in ui.text and "stopped" in ui.text and "4,000 B  my train.py:2" in ui.text
 
 
 @synchronous

@@ -94,9 +94,40 @@ def load_compiler() -> None:
         raise KeyboardInterrupt
 
 
-def compiler_was_used() -> bool:
-    utils = sys.modules.get("torch._dynamo.utils")
-    return bool(utils and utils.counters["stats"]["unique_graphs"])
+class CompilerUse:
+    """Whether a graph has been compiled since this was made, or an older compiled function called inside `watching`."""
+
+    def __init__(self) -> None:
+        self._graphs_before, self._was_called = self._graphs(), False
+
+    def __bool__(self) -> bool:
+        return self._was_called or self._graphs() > self._graphs_before
+
+    @staticmethod
+    def _graphs() -> int:
+        utils = sys.modules.get("torch._dynamo.utils")
+        return int(utils.counters["stats"]["unique_graphs"]) if utils else 0
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        if not self._graphs_before:
+            yield
+            return
+        frames: Any = sys.modules["torch._dynamo.eval_frame"]
+        original, thread = frames._callback_from_stance, threading.get_ident()
+
+        # Every call of a compiled function passes through here. One that turns the compiler off passes None.
+        def callback_from_stance(callback: object) -> object:
+            chosen = original(callback)
+            self._was_called |= chosen is not None and threading.get_ident() == thread
+            return chosen
+
+        never_compile(callback_from_stance)
+        frames._callback_from_stance = callback_from_stance
+        try:
+            yield
+        finally:
+            frames._callback_from_stance = original
 
 
 def is_higher_order(op: Op) -> bool:

@@ -48,6 +48,7 @@ class Tracer:
         subscribers = [memory, Copies(totals), self._flops, self._lost_writes, self._failure]
         self._mode = Observer(*subscribers, *[self._non_finite] * options.nan, storages=storages)
         self._counter, self._clock = StepCounter(), StepClock()
+        self._compiler_use = torch_private.CompilerUse()
         self._fake: FakeRun | None = None
         self._resume: Callable[[], None] | None = None
         """Set while steps are being timed without the observer."""
@@ -60,6 +61,7 @@ class Tracer:
                 self._fake = stack.enter_context(fake_mode(self._options.gpu))
             stack.enter_context(optimizer_hooks(self._before_update, self._after_update))
             stack.enter_context(self._memory.noticing_parameters())
+            stack.enter_context(self._compiler_use.watching())
             stack.enter_context(self._mode)
             try:
                 yield
@@ -107,7 +109,7 @@ class Tracer:
         self._lost_writes.settle()
         memory = memory_findings(self._memory, self._allocator, ending)
         compute = self._flops.findings(self._memory.step - 1, self._speed(ending))
-        notes = [_COMPILED] if torch_private.compiler_was_used() else []
+        notes = [_COMPILED] if self._compiler_use else []
         warnings = [*self._totals.warnings(), *self._failure.explain(ending)]
         if self._fake:
             warnings += failures.beyond_fake_tensors(ending)

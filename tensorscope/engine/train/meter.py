@@ -63,7 +63,11 @@ class Meter(Subscriber):
     def watching(self) -> Iterator[None]:
         with Observer(self, storages=self._storages) as observer:
             self.bugs = observer.bugs
-            yield
+            try:
+                yield
+            finally:
+                # The observer's plans hold this meter in a cycle, which would keep the model until the next collection.
+                self.ask_again()
             self._ledger.note_moment(Phase.UPDATE)
 
     def watches(self, info: OpInfo) -> bool:

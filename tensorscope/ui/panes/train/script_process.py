@@ -8,7 +8,9 @@ import tempfile
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import TextIO
 
 from tensorscope.core.errors import UserCodeError
 from tensorscope.protocol.trace import TraceReport
@@ -17,6 +19,7 @@ from tensorscope.protocol.trace_file import load_report
 _LINES_KEPT = 200
 _LONGEST_LINE = 400
 _SECONDS_BETWEEN_LOOKS = 0.1
+_MOST_BYTES_READ = 200_000
 
 
 class ScriptProcess:
@@ -42,12 +45,14 @@ class ScriptProcess:
                         stdout=written,
                         stderr=written,
                         start_new_session=True,
+                        # An app that was started in the background ignores SIGINT, and the script would inherit that.
+                        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
                     )
                     while True:
                         with suppress(TimeoutError):
                             await asyncio.wait_for(process.wait(), _SECONDS_BETWEEN_LOOKS)
                         has_ended = process.returncode is not None
-                        if text := read.read():
+                        if text := _newest_output(read):
                             self._keep(text)
                             printed()
                         if has_ended:
@@ -76,6 +81,14 @@ class ScriptProcess:
         for line in (self.output.pop() + text).replace("\r\n", "\n").split("\n")[-_LINES_KEPT:]:
             # A progress bar draws itself again after a carriage return.
             self.output.append(line[line.rfind("\r", 0, -1) + 1 :][:_LONGEST_LINE])
+
+
+def _newest_output(log: TextIO) -> str:
+    """A script that prints without end must not stall the app, so what could not be shown anyway is skipped."""
+    size = os.fstat(log.fileno()).st_size
+    if size - log.tell() > _MOST_BYTES_READ:
+        log.seek(size - _MOST_BYTES_READ)
+    return log.read(_MOST_BYTES_READ)
 
 
 def _ending(code: int) -> str:
