@@ -10,7 +10,6 @@ from textual.color import Color
 from textual.filter import LineFilter
 
 from tensorscope.render.ascii import to_ascii
-from tensorscope.render.tensor.palette import flat_colours
 from tensorscope.ui.theme import sixteen_colours
 
 
@@ -23,6 +22,8 @@ class SixteenColours(LineFilter):
     """Chooses by meaning. The nearest of sixteen would split one hue's shades, and merge blue with green."""
 
     def __init__(self, dark: bool, greys_only: bool) -> None:
+        from tensorscope.render.tensor.palette import flat_colours  # Too slow to import before the first paint.
+
         super().__init__()
         self._theme = sixteen_colours(dark, greys_only)
         self._known = self._theme if greys_only else self._theme | flat_colours()

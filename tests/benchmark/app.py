@@ -1,5 +1,6 @@
 """The app in a pseudo-terminal. A time ends when the last byte of the answer arrives."""
 
+import compileall
 import subprocess
 import sys
 import tempfile
@@ -8,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
+import tensorscope
 from tests.app.terminal import Terminal
 
 APP = [sys.executable, "-m", "tensorscope"]
@@ -31,7 +33,7 @@ class Counter(App):
 Counter().run()
 """,
 ]
-ARROWS = ["\x1b[B", "\x1b[C", "\x1b[A", "\x1b[D"] * 12
+DOWN, RIGHT, UP, LEFT = "\x1b[B", "\x1b[C", "\x1b[A", "\x1b[D"
 ESCAPE, CTRL_T, CLEAR_LINE = "\x1b", "\x14", "\x15"
 STARTS = 7
 SLOW_LINK, KEYS_A_SECOND = 10_000, 30
@@ -50,22 +52,29 @@ def answer(terminal, key):
     size, pressed = len(terminal.output), time.perf_counter()
     terminal.send(key)
     assert terminal.read(5), f"no answer to {key!r}"
-    terminal.drain(0.08)
+    terminal.drain(0.06)
     return terminal.last_output - pressed, len(terminal.output) - size
 
 
-def typical(terminal, keys, first=""):
-    """The median seconds, and the most bytes."""
-    if first:
-        terminal.send(first)
-        terminal.drain(0.5)
-    seconds, sizes = zip(*(answer(terminal, key) for key in keys), strict=True)
-    return median(seconds), max(sizes)
+def typical(terminal, keys):
+    return median(answer(terminal, key)[0] for key in keys)
 
 
-def until(argv, words):
+def compared(terminal, other, keys):
+    """The ratio of the median times, and the first one's most bytes. They take turns, and so meet the same load."""
+    ours, others = zip(*((answer(terminal, key), answer(other, key)) for key in keys), strict=True)
+    return median(time for time, _ in ours) / median(time for time, _ in others), max(size for _, size in ours)
+
+
+def around(side):
+    """48 moves along the edges of a square, so that few are to an element that was just visited."""
+    return [key for key in (DOWN, RIGHT, UP, LEFT) for _ in range(side)] * (12 // side)
+
+
+def until(argv, *words):
+    """The seconds from the start until each has been drawn."""
     with Terminal(argv, (120, 40)) as terminal:
-        return terminal.expect(words)
+        return [terminal.expect(each) for each in words]
 
 
 def torch_import():
@@ -75,43 +84,57 @@ def torch_import():
 
 
 def starting():
-    pairs = [(until(APP, "Tensor"), until(SMALLEST_APP, "Tensor")) for _ in range(STARTS)]
-    yield "first paint ÷ the smallest Textual app's", median(ours / floor for ours, floor in pairs), "×", "at most 1.5"
-    pairs = [(until(APP, "y reads"), torch_import()) for _ in range(STARTS)]
-    yield "first tensor ÷ import torch", median(ours / floor for ours, floor in pairs), "×", "at most 1.3"
+    compileall.compile_dir(Path(tensorscope.__file__).parent, quiet=1)  # As an installation does.
+    runs = [
+        (*until(APP, "Tensor", ">>>", "y reads"), *until(SMALLEST_APP, "Tensor"), torch_import()) for _ in range(STARTS)
+    ]
+    frame, prompt, tensor, smallest, importing = map(median, zip(*runs, strict=True))
+    yield "first paint ÷ the smallest Textual app's", frame / smallest, "×", "at most 1.4"
+    yield "the prompt is there ÷ the smallest Textual app's first paint", prompt / smallest, "×", "none"
+    yield "first tensor ÷ import torch", tensor / importing, "×", "at most 1.3"
+
+
+@contextmanager
+def in_picture(*code, ready, keys=""):
+    with opened([*APP, *(word for line in code for word in ("-c", line))], ready) as terminal:
+        for each in (ESCAPE, keys):
+            terminal.send(each)
+            terminal.drain(0.5)
+        terminal.expect("mean")
+        terminal.drain(0.5)
+        yield terminal
 
 
 def moving():
-    with opened(SMALLEST_APP, "Tensor") as terminal:
-        floor, _ = typical(terminal, ARROWS)
-
-    def move(*code, ready, keys=""):
-        with opened([*APP, *(word for line in code for word in ("-c", line))], ready) as terminal:
-            terminal.send(ESCAPE)
-            terminal.drain(0.5)
-            terminal.send(keys)
-            terminal.expect("mean")
-            terminal.drain(1)
-            return typical(terminal, ARROWS)
-
-    def filled(side, zoom):
+    def filled(side):
         code = f"x = torch.empty({side}, {side}, dtype=torch.uint8); x[:32, :32] = 7"
-        return move(code, ready="in-place", keys="f" + zoom)
+        return in_picture(code, ready="in-place", keys="f" + "+" * 12)
 
-    (thousand, sent), (billion, _) = (filled(side, "+" * 12) for side in (32, 32768))
-    yield "cursor move ÷ a key in the smallest app", thousand / floor, "×", "at most 2"
-    yield "cursor move, most bytes sent", sent, " B", "at most 2048"
-    yield "cursor move, a billion elements ÷ a thousand", billion / thousand, "×", "at most 1.2"
-    (small, _), (large, _) = (filled(side, "-" * 12) for side in (32, 32768))
-    yield "the same, zoomed out", large / small, "×", "at most 1.2"
-    for name, side in (("as numbers", 4), ("as dots", 24)):
-        lit, sent = move(
-            f"a, b = torch.randn({side}, {side}), torch.randn({side}, {side})", "c = a @ b", ready="c[0, 0] ="
-        )
-        yield f"cursor move with its sources lit, {name} ÷ a key in the smallest app", lit / floor, "×", "at most 2"
-        yield f"cursor move with its sources lit, {name}, most bytes sent", sent, " B", "at most 4096"
-    with opened([*APP, "--pane", "dtypes"], "agrees") as terminal:
-        yield "bit flip ÷ cursor move", typical(terminal, " " * 24)[0] / thousand, "×", "at most 1.2"
+    with opened(SMALLEST_APP, "Tensor") as smallest, filled(32) as thousand, filled(32768) as billion:
+        ratio, sent = compared(thousand, smallest, around(6))
+        yield "cursor move ÷ a key in the smallest app", ratio, "×", "at most 2"
+        yield "cursor move, most bytes sent", sent, " B", "at most 2048"
+        ratio, _ = compared(billion, thousand, around(6))
+        yield "cursor move, a billion elements ÷ a thousand", ratio, "×", "at most 1.2"
+        for terminal in (thousand, billion):
+            terminal.send("z")
+            terminal.drain(1)
+        billion.expect("sampled")
+        yield "the same, zoomed out", compared(billion, thousand, around(6))[0], "×", "at most 1.2"
+
+
+def lighting():
+    for name, side, path in (("as numbers", 4, around(3)), ("as dots", 24, around(12))):
+        code = f"a, b = torch.randn({side}, {side}), torch.randn({side}, {side})", "c = a @ b"
+        with opened(SMALLEST_APP, "Tensor") as smallest, in_picture(*code, ready="c[0, 0] =") as terminal:
+            ratio, sent = compared(terminal, smallest, path)
+        yield f"move with sources lit, {name} ÷ a key in the smallest app", ratio, "×", "at most 2"
+        yield f"move with sources lit, {name}, most bytes sent", sent, " B", "at most 4096"
+
+
+def flipping():
+    with opened(SMALLEST_APP, "Tensor") as smallest, opened([*APP, "--pane", "dtypes"], "agrees") as terminal:
+        yield "bit flip ÷ a key in the smallest app", compared(terminal, smallest, " " * 24)[0], "×", "at most 2.4"
 
 
 def following():
@@ -131,13 +154,8 @@ def following():
 
 def holding():
     """The link takes all that it is given at once, as SSH does, and passes it on slowly."""
-    with opened(
-        [*APP, "-c", "a, b = torch.randn(200, 200), torch.randn(200, 200)", "-c", "c = a @ b"], "mean"
-    ) as terminal:
-        terminal.send(ESCAPE)
-        terminal.drain(0.5)
-        terminal.send("z")
-        terminal.drain(1)
+    code = "a, b = torch.randn(200, 200), torch.randn(200, 200)", "c = a @ b"
+    with in_picture(*code, ready="mean", keys="z") as terminal:
         started = carried_at = time.perf_counter()
 
         def carry(seconds):
@@ -148,7 +166,7 @@ def holding():
             return len(terminal.output) > size
 
         for press in range(1, 3 * KEYS_A_SECOND + 1):
-            terminal.send(ARROWS[1])
+            terminal.send(RIGHT)
             while (left := started + press / KEYS_A_SECOND - time.perf_counter()) > 0:
                 carry(left)
         while carry(1):
@@ -167,13 +185,39 @@ def previewing():
     yield "key to preview", 1000 * median(times), " ms", "at most 25"
 
 
+def looping():
+    """A step records its first operations in full, and only counts the later ones."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    from tensorscope.core.steps.script import PRELUDE
+    from tensorscope.engine.tensor.workspace import Workspace
+    from tests.benchmark.hints import LOOP, MODEL
+
+    class Empty(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            return op(*args, **(kwargs or {}))
+
+    workspace, names = Workspace(), {}
+    setup = f"import time\n{MODEL}\ndef hundred():\n    started = time.process_time()\n    {LOOP.format(100)}"
+    setup, laps = f"{setup}\n    return time.process_time() - started", "laps = [hundred() for _ in range(6)]"
+    assert workspace.run(setup, 1).error is None and workspace.run(laps, 2).error is None
+    exec(f"{PRELUDE}\n{setup}", names)
+    with Empty():
+        exec(laps, names)
+    ours, floor = workspace.names["laps"], min(names["laps"])
+    yield "a training loop at the prompt ÷ under an empty dispatch mode", min(ours) / floor, "×", "at most 2"
+    yield "the same, for its first 100 steps, which are recorded in full", ours[0] / floor, "×", "none"
+
+
 def scaling():
     import torch
     from safetensors.torch import save_file
 
     def browsing(path, ready):
         with opened([*APP, str(path)], ready) as terminal:
-            return typical(terminal, ["\x1b[B"] * 8 + ["\x1b[A"] * 8, first=CTRL_T + "\x1b[H")[0]
+            terminal.send(CTRL_T + "\x1b[H")
+            terminal.drain(0.5)
+            return typical(terminal, [DOWN] * 8 + [UP] * 8)
 
     with tempfile.TemporaryDirectory() as folder:
         script, tensors, steps, files = Path(folder, "steps.py"), Path(folder, "w.safetensors"), [], []
@@ -187,4 +231,4 @@ def scaling():
     yield "a key among 10,000 tensors ÷ among ten", files[1] / files[0], "×", "at most 1.2"
 
 
-PARTS = (starting, moving, following, holding, previewing, scaling)
+PARTS = (starting, moving, lighting, flipping, following, holding, previewing, looping, scaling)

@@ -8,6 +8,7 @@ from itertools import islice
 from rich.segment import Segment
 from rich.text import Text
 
+from tensorscope.core.layout.slot_runs import SlotRuns
 from tensorscope.core.layout.strides import Layout
 from tensorscope.render.styles import ACCENT, KEY, MUTED, STRONG
 from tensorscope.render.tensor import palette
@@ -20,6 +21,7 @@ _LONGEST_NAME = 12
 _MOST_DIGITS = 5
 _MOST_ORDERS = 3
 _WIDEST_ON_MAP = 4
+_GOLD = palette.ink_only(palette.GOLD)
 Slots = Sequence[int | None]
 """None stands for a stretch that is left out."""
 
@@ -57,9 +59,11 @@ class Band:
         self.numbers = [(f"{_short(name)} reads", self._turns(layout)) for name, layout in orders]
         if source := details.copied_from:
             self.numbers.insert(0, ("old slot" if is_temporary(source) else f"from {source}", self._came_from))
+        self._is_all_read = any(each.layout.contiguous and each.layout.numel == self.count for each in pictures)
         self.rows: list[RowKind] = []
         self.folds = 1
         self.cell_width = self._digits + 2
+        self.value_width = self.picture.value_width
         self.values_width = self.map_width = 1
 
     def _turns(self, layout: Layout) -> Callable[[int], str]:
@@ -86,11 +90,12 @@ class Band:
     def height(self) -> int:
         return len(self.rows) * self.folds
 
-    def _is_lit(self, slot: int) -> bool:
-        return any(slot in each.lit_slots for each in self.pictures)
+    def _lit_among(self, slots: Slots) -> set[int]:
+        lit = [each.lit_slots for each in self.pictures if each.lit_slots]
+        return {slot for each in lit for slot in slots if slot is not None and slot in each}
 
     def _is_read(self, slot: int) -> bool:
-        return any(first_readers(each.layout, slot) for each in self.pictures)
+        return self._is_all_read or any(first_readers(each.layout, slot) for each in self.pictures)
 
     def _cursors(self) -> list[int]:
         return [each.slot for each in self.pictures if each.show_cursor]
@@ -150,50 +155,62 @@ class Band:
     def _numbers(self, number: Callable[[int], str], slots: Slots, style: str) -> Line:
         cursors, line = self._cursors(), []
         for slot in slots:
-            text = f"{'' if slot is None else number(slot)} ".rjust(self.picture.value_width + 2)
+            text = f"{'' if slot is None else number(slot)} ".rjust(self.value_width + 2)
             line.append(words(text.center(self.cell_width), KEY if slot in cursors else style))
         return line
 
     def _values(self, slots: Slots) -> Line:
-        cursors, line = self._cursors(), []
+        cursors, lit, line = self._cursors(), self._lit_among(slots), []
         for slot in slots:
             if slot is None:
                 line.append(words("…".center(self.cell_width), MUTED))
             else:
-                mark = Mark.CURSOR if slot in cursors else Mark.LIT if self._is_lit(slot) else Mark.NONE
-                line += self.picture.cell(slot, self.cell_width, mark, as_stored=True, is_read=self._is_read(slot))
+                mark = Mark.CURSOR if slot in cursors else Mark.LIT if slot in lit else Mark.NONE
+                line += self.picture.cell(
+                    slot, self.cell_width, mark, as_stored=True, is_read=self._is_read(slot), digits=self.value_width
+                )
         return line
 
     def _padding(self, slots: Slots) -> Line:
-        line = []
+        lit, line = self._lit_among(slots), []
         for slot in slots:
             if slot is None or not self._is_read(slot):
                 line.append(gap(self.cell_width))
             else:
-                line += self.picture.padding(slot, self.cell_width, Mark.LIT if self._is_lit(slot) else Mark.NONE)
+                line += self.picture.padding(slot, self.cell_width, Mark.LIT if slot in lit else Mark.NONE)
         return line
 
     def _map(self) -> Line:
         """The whole storage on one line: its colours while each slot gets a column, or else the stretch in use."""
         picture, count, width, cursors = self.picture, self.count, self.map_width, self._cursors()
-        line = []
         if scale := min(width // count, _WIDEST_ON_MAP):
-            for slot in range(count):
-                cell, is_lit = picture.cells.get(slot), self._is_lit(slot)
-                mark = "▲" if slot in cursors else "•" if is_lit else " " if self._is_read(slot) else "·"
-                style = palette.text_on(picture.colour(cell, is_lit)) if cell and mark != "·" else None
-                line.append(Segment(mark.center(scale), style) if style else words(mark.center(scale), MUTED))
-            return line
+            sources = self._lit_among(range(count))
+            return [self._on_map(slot, scale, slot in cursors, slot in sources) for slot in range(count)]
         used, unused, inside = _stretch(picture.layout.span, count, width), words("·", MUTED), words("━", ACCENT)
         line = [unused] * used.start + [inside] * len(used) + [unused] * (width - used.stop)
         for part in (each.lit for each in self.pictures if each.lit):
-            x, is_dense = 0, all(run.step == 1 for run in part.slots.runs[:1])
-            while x < width and (lit := next(part.slots.starting_at(-(-x * count // width)), None)) is not None:
-                x = min(lit * width // count, width - 1) + 1
-                line[x - 1] = Segment("▆" if is_dense else "┃", palette.ink_only(palette.GOLD))
+            mark = Segment("▆" if all(run.step == 1 for run in part.slots.runs[:1]) else "┃", _GOLD)
+            for x in _columns_hit(part.slots, count, width):
+                line[x] = mark
         for slot in cursors:
             line[min(slot * width // count, width - 1)] = words("▲", STRONG)
         return line
+
+    def _on_map(self, slot: int, width: int, has_cursor: bool, is_lit: bool) -> Segment:
+        """Half as high as a cell, so that the map is not taken for another row of values. A source stands out."""
+        key = ("on map", slot, width, has_cursor, is_lit, len(self.pictures))
+        found: Segment | None = self.picture.drawn.get(key)
+        if found:
+            return found
+        cell = self.picture.cells.get(slot)
+        if has_cursor:
+            found = words("▲".center(width), STRONG)
+        elif cell is None or not self._is_read(slot):
+            return words("·".center(width), MUTED)
+        else:
+            found = Segment(("█" if is_lit else "▄") * width, palette.ink_only(self.picture.colour(cell, is_lit)))
+        self.picture.drawn[key] = found
+        return found
 
     def slot_at(self, x: int, y: int) -> int | None:
         fold, row = divmod(y, len(self.rows))
@@ -216,6 +233,17 @@ def _short(name: str) -> str:
 def _stretch(span: range, count: int, width: int) -> range:
     start = min(max(span.start, 0) * width // count, width - 1) if span and count else 0
     return range(start, min(max(start + 1, -(-span.stop * width // count)), width) if span and count else 0)
+
+
+def _columns_hit(slots: SlotRuns, count: int, width: int) -> Iterator[int]:
+    """On a map of `count` slots. Of many slots, only the first in each column is looked for."""
+    if len(slots) <= width:
+        yield from (min(slot * width // count, width - 1) for slot in slots.starting_at(0))
+        return
+    x = 0
+    while x < width and (slot := next(slots.starting_at(-(-x * count // width)), None)) is not None:
+        x = min(slot * width // count, width - 1) + 1
+        yield x - 1
 
 
 def extent_bar(span: range, count: int, width: int) -> Text:

@@ -214,7 +214,7 @@ class Grid:
                 line += picture.padding(slot, width, mark, outline * is_outlined)
             elif is_outlined and width >= picture.value_width + 4:
                 side = picture.padding(slot, 2, mark, outline)[0]._replace(text=outline[0])
-                line += [side, *picture.cell(slot, width - 2, mark), side]
+                line += [side, *picture.cell(slot, width - 2, mark, is_outlined=True), side]
             else:
                 line += picture.cell(slot, width, mark)
         return line

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain
+from operator import itemgetter
 
-from rich.cells import cell_len
+from rich.cells import cached_cell_len
 from rich.segment import Segment
 from rich.style import Style
 from rich.text import Text
@@ -25,7 +27,7 @@ def gap(width: int) -> Segment:
 
 
 def length(line: Iterable[Segment]) -> int:
-    return cell_len("".join([segment.text for segment in line]))
+    return sum(map(cached_cell_len, map(itemgetter(0), line)))
 
 
 def fitted(line: Line, width: int) -> Line:
@@ -72,4 +74,4 @@ def framed(
 
 
 def side_by_side(blocks: Sequence[Sequence[Line]]) -> list[Line]:
-    return [[segment for line in row for segment in line] for row in zip(*blocks, strict=True)]
+    return [list(chain.from_iterable(row)) for row in zip(*blocks, strict=True)]

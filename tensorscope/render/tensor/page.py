@@ -7,7 +7,6 @@ from tensorscope.core.layout.strides import Index
 from tensorscope.render.styles import ACCENT, FRAME, KEY, STRONG
 from tensorscope.render.tensor import facts, panels, sentences, values
 from tensorscope.render.tensor.grid import CELL_SIZES, CellSize, Grid
-from tensorscope.render.tensor.heatmap import Heatmap
 from tensorscope.render.tensor.lines import Line, fitted, framed, gap, of_texts, side_by_side, words
 from tensorscope.render.tensor.panels import Drawing, Panel, PanelRow
 from tensorscope.render.tensor.picture import Picture
@@ -106,7 +105,6 @@ class Page:
 
     def lines(self, has_focus: bool = False) -> list[Line]:
         scene, heights = self.scene, self.heights
-        plans = {picture: self.drawing(picture) for picture in self.pictures}
         blocks = []
         for panel in self.row.panels:
             if panel.before:
@@ -118,7 +116,7 @@ class Page:
                     ]
                 )
             is_active = has_focus and panel.picture is scene.active and not scene.in_storage
-            blocks.append(self._panel(panel, plans[panel.picture] if panel.picture else None, is_active))
+            blocks.append(self._panel(panel, is_active))
         if self._about_above:
             blocks.append(self.about(self._about_width, heights.grids))
         lines = side_by_side(blocks)
@@ -127,7 +125,7 @@ class Page:
             line = sentences.working(scene, self.width) if is_worked else sentences.formula(scene.result, self.width)
             lines.append(fitted(line, self.width))
         if heights.storage:
-            has_dots = any(isinstance(plan, Heatmap) for plan in plans.values())
+            has_dots = any(map(self.zoom_level, self.pictures))
             lines += side_by_side([self._storage(has_focus and scene.in_storage, has_dots), *self._beside_storage()])
         return lines
 
@@ -135,19 +133,21 @@ class Page:
         is_double = is_active and self.scene.result.look.is_plain
         return framed(body, size, *edges, ACCENT if is_active else FRAME, is_double)
 
-    def _panel(self, panel: Panel, plan: Drawing | None, is_active: bool) -> list[Line]:
+    def _panel(self, panel: Panel, is_active: bool) -> list[Line]:
         picture, size = panel.picture, (panel.width, self.heights.grids)
         if picture is None:
             body = panels.listing(self.row.listed, panel.width - 2, size[1] - 2)
             return self._framed(body, size, ([words(f"{len(self.row.listed):,} more")], []), False)
-        body = plan.lines() if plan else panels.without_elements(picture, panel.width - 2)
-        picture.forget_drawings_if_many()
-        return self._framed(
-            body,
-            size,
-            panels.edges(picture, self.scene.result, plan, panel.width, KEY if is_active else STRONG),
-            is_active,
-        )
+        # A move along a row of a product leaves the left factor as it was.
+        state = (size, self.row.largest_cell, is_active, picture.state)
+        drawn_for, lines = picture.drawn.get("last panel", (None, []))
+        if drawn_for != state:
+            plan = self.drawing(picture)
+            body = plan.lines() if plan else panels.without_elements(picture, panel.width - 2)
+            edges = panels.edges(picture, self.scene.result, plan, panel.width, KEY if is_active else STRONG)
+            picture.forget_drawings_if_many()
+            picture.drawn["last panel"] = state, (lines := self._framed(body, size, edges, is_active))
+        return list(lines)
 
     def _storage(self, is_active: bool, has_dots: bool) -> list[Line]:
         result, width = self.scene.result, self._storage_width

@@ -154,12 +154,19 @@ def titles(picture: Picture, style: str = STRONG) -> list[Line]:
 
 def edges(picture: Picture, result: Picture, plan: Drawing | None, width: int, style: str) -> tuple[Line, Line]:
     """The title and the caption. A note that the caption has no room for goes after the title, if it can."""
-    room, facts = width - 5, picture.facts
+    notes = plan.notes() if plan else []
+    if (key := ("edges", width, style, *notes)) not in picture.drawn:
+        picture.drawn[key] = _edges(picture, result, notes, width - 5, style)
+    found: tuple[Line, Line] = picture.drawn[key]
+    return found
+
+
+def _edges(picture: Picture, result: Picture, notes: list[str], room: int, style: str) -> tuple[Line, Line]:
+    facts = picture.facts
     choices = titles(picture, style)[picture is not result and facts.dtype == result.facts.dtype :]
     if facts.layout is None:
         return first_that_fits(choices, room), []
     stride = f"stride {facts.layout.stride}" * bool(facts.layout.rank)
-    notes = plan.notes() if plan else []
     # The line of working tells which slice of the result is in sight, and nothing tells it for an input.
     notes.insert(1 if picture is result else 2, stride if len(stride) <= room else stride.replace(", ", ","))
     caption: Line = []

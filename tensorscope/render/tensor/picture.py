@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from enum import Enum
+from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
@@ -25,7 +25,7 @@ _MOST_BLOCKS_KEPT = 256
 _SMALL_SET = 1024
 
 
-class Mark(Enum):
+class Mark(StrEnum):
     """What goes on each side of a value, so that no meaning rests on colour."""
 
     NONE = "  "
@@ -53,6 +53,7 @@ class Picture:
         self.title = title or self.name
         self.cells: dict[int, Cell] = dict(details.sample)
         self.blocks: dict[ReadBlocks, Blocks] = {}
+        self._replies = 0
         self.statistics = details.statistics
         self.is_summarized = details.statistics is not None or not self.layout.numel
         sample = [self.facts.as_read(cell.value) for cell in self.cells.values()]
@@ -118,9 +119,14 @@ class Picture:
         if not self.on_element and (readers := first_readers(self.layout, self.slot)):
             self.index = readers[0]
 
+    @property
+    def state(self) -> tuple[object, ...]:
+        """All that its grid depends on, apart from what empties `drawn` when it changes."""
+        return self.index, self.slot, self.show_cursor, self.lit, self.zoom, self.picked_dim, self._replies
+
     def light(self, part: LitPart | None) -> None:
         """Without a cursor of its own, it turns to the lit elements."""
-        if part is not self.lit:
+        if part != self.lit:
             self.lit = part
             slots = part.slots if part else SlotRuns()
             self.lit_slots = slots if len(slots) > _SMALL_SET else {*slots.starting_at(0)}
@@ -143,11 +149,13 @@ class Picture:
         if len(self.cells) > _MOST_CELLS_KEPT:
             self.cells.clear()
         self.cells |= dict.fromkeys(asked, Cell(None, None, 0, 0)) | found
+        self._replies += 1
 
     def add_blocks(self, request: ReadBlocks, found: Blocks) -> None:
         if len(self.blocks) > _MOST_BLOCKS_KEPT:
             self.blocks.clear()
         self.blocks[request] = found
+        self._replies += 1
 
     def add_statistics(self, found: Statistics | None) -> None:
         self.statistics, self.is_summarized = found, found is None or found.next_part is None
@@ -186,9 +194,22 @@ class Picture:
         """Colours by origin are light in both themes, so their marks are a deep shade of the same hue."""
         return palette.bracket(self.look.is_dark) if self.by_value else palette.text_on(palette.deep(colour), bold=True)
 
-    def cell(self, slot: int, width: int, mark: Mark, as_stored: bool = False, is_read: bool = True) -> Line:
-        """A value between its marks, in the middle of `width` columns. A star says that the step wrote it."""
-        key = (slot, width, mark, as_stored, is_read)
+    def cell(
+        self,
+        slot: int,
+        width: int,
+        mark: Mark,
+        *,
+        as_stored: bool = False,
+        is_read: bool = True,
+        is_outlined: bool = False,
+        digits: int = 0,
+    ) -> Line:
+        """A value between its marks, in the middle of `width` columns. A star says that the step wrote it.
+
+        It is aligned as if it had `digits` digits, to stand in a column with the values of other tensors.
+        """
+        key = (slot, width, mark, as_stored, is_read, is_outlined, digits)
         line: Line | None = self.drawn.get(key)
         if line is not None:
             return line
@@ -196,10 +217,10 @@ class Picture:
             return [words(f"{mark.value[0]}·{mark.value[1]}".center(width), MUTED)]
         value = cells.short(cell.value if as_stored else self.facts.as_read(cell.value), self.value_width)
         left, right = " *" if cell.written and mark is Mark.NONE else tuple(mark.value)
-        text = f"{left}{value.lstrip()}{right}".rjust(len(value) + 2).center(width)
+        text = f"{left}{value.lstrip()}{right}".rjust(max(len(value), digits) + 2).center(width)
         colour = self.colour(cell, mark is Mark.LIT)
         style = palette.text_on(colour, bold=mark is not Mark.NONE or cell.written)
-        if mark is Mark.CURSOR or (mark is not Mark.NONE and not self.by_value):
+        if not is_outlined and (mark is Mark.CURSOR or (mark is not Mark.NONE and not self.by_value)):
             start, end, edge = text.index(left), text.rindex(right), self.bracket(colour)
             pieces = (text[:start], left, text[start + 1 : end], right, text[end + 1 :])
             line = [Segment(piece, edge if n % 2 else style) for n, piece in enumerate(pieces) if piece]

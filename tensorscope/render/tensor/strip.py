@@ -49,6 +49,7 @@ class Strip:
         has_working = bool(scene.inputs) and scene.result.show_cursor
         self._has_formula = has_working and not self._has_notes and height > len(bands) + 1
         self._has_ruler = len(bands) > 1 and self._widen_cells() and height - self._has_formula > len(bands)
+        self._align_short_bands()
         self._is_spaced = False
         spare = self._choose_rows(height - self._has_formula - self._has_ruler)
         if has_working and not self._has_formula and spare > self._is_spaced:
@@ -66,6 +67,14 @@ class Strip:
         for band in self.bands:
             band.cell_width = width
         return True
+
+    def _align_short_bands(self) -> None:
+        """Storages that fit on a line stand in columns, with their digits under the slot numbers."""
+        cell_width = max((band.cell_width for band in self.bands), default=0)
+        value_width = max((band.value_width for band in self.bands), default=0)
+        for band in self.bands:
+            if band.count * cell_width <= band.values_width:
+                band.cell_width, band.value_width = cell_width, value_width
 
     def _choose_rows(self, height: int) -> int:
         """Each band in turn gets its next most telling row. Gives the lines that are left."""

@@ -5,13 +5,17 @@ private compositor, which is why pyproject.toml caps Textual's version.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, cast
 
+from rich.color import ColorSystem
 from rich.console import Console, RenderableType
 from rich.segment import Segment
+from rich.style import Style
 from textual._compositor import ChopsUpdate, Compositor, CompositorUpdate
+from textual.color import Color
+from textual.filter import LineFilter
 from textual.geometry import Offset, Region
 from textual.screen import Screen
 from textual.strip import Strip
@@ -26,6 +30,10 @@ _RESET, _BOLD, _NOT_BOLD = "\x1b[0m", "1", "22"
 _Pen = tuple[tuple[str, ...], str, str]
 """Attributes, foreground and background."""
 _PLAIN: _Pen = ((), "39", "49")
+_Run = tuple[str, bool, str]
+"""The codes of a style, whether the text is blank, and the text."""
+Patch = tuple[int, range, Sequence[Segment]]
+"""A line, the columns that have changed, and their segments. Both count from the widget's content."""
 
 
 class PartialRepaintApp(PacedApp):
@@ -36,10 +44,10 @@ class PartialRepaintApp(PacedApp):
         if isinstance(renderable, _CountedUpdate) and renderable.bytes_sent:
             self.note_output(renderable.bytes_sent)
 
-    def paint_now(self, widget: Widget, patches: Sequence[tuple[Region, list[Segment]]]) -> bool:
+    def paint_now(self, widget: Widget, base: Style, patches: Sequence[Patch]) -> bool:
         """Send parts of a widget's lines at once, where Textual would wait for a frame and render whole lines.
 
-        The regions count from the widget's content. False if anything may cover it, and so Textual has to do it.
+        `base` lies under each segment's style. False if anything may cover the widget, and so Textual has to do it.
         """
         if self.is_headless or self._batch_count or self._notifications or not widget.is_attached:
             return False
@@ -49,14 +57,10 @@ class PartialRepaintApp(PacedApp):
             return False
         if screen.get_widget_at(*region.offset)[0] is not widget:
             return False
-        inset, background, filters = widget.content_offset, widget.background_colors[1], widget.get_line_filters()
-        pieces = []
-        for part, segments in patches:
-            for each in filters:
-                segments = each.apply(segments, background)
-            pieces.append((part.offset + inset + region.offset, Strip(segments, part.width)))
-        widget._styles_cache.set_dirty(*(part.translate(inset) for part, _ in patches))
-        self._display(screen, _PatchUpdate(pieces))
+        inset, colours = widget.content_offset, self.console._color_system or ColorSystem.TRUECOLOR
+        encode = _encoder(base, widget.background_colors[1], tuple(widget.get_line_filters()), colours)
+        widget._styles_cache.set_dirty(*(Region(0, y + inset.y, region.width, 1) for y in {y for y, _, _ in patches}))
+        self._display(screen, _PatchUpdate(region.offset + inset, patches, encode))
         return True
 
 
@@ -80,31 +84,56 @@ class _CroppingCompositor(Compositor):
 class _CountedUpdate(CompositorUpdate):
     bytes_sent = 0
 
-    def pieces(self) -> Iterable[tuple[Offset, Strip]]:
+    def sequence(self, console: Console) -> str:
         raise NotImplementedError
 
     def render_segments(self, console: Console) -> str:
-        moves = (f"\x1b[{y + 1};{x + 1}H{strip.render(console)}" for (x, y), strip in self.pieces())
-        text = without_repeats("".join(moves))
+        text = self.sequence(console)
         self.bytes_sent = len(text.encode(errors="replace"))
         return text
 
 
 class _PatchUpdate(_CountedUpdate):
-    def __init__(self, pieces: list[tuple[Offset, Strip]]) -> None:
-        self._pieces = pieces
+    def __init__(self, origin: Offset, patches: Sequence[Patch], encode: Callable[[Segment], _Run]) -> None:
+        self._origin, self._patches, self._encode = origin, patches, encode
 
-    def pieces(self) -> Iterable[tuple[Offset, Strip]]:
-        return self._pieces
+    def sequence(self, console: Console) -> str:
+        parts, pen, (left, top) = [], _PLAIN, self._origin
+        for y, columns, segments in self._patches:
+            parts.append(f"\x1b[{top + y + 1};{left + columns.start + 1}H")
+            for codes, is_blank, text in map(self._encode, segments):
+                change, pen = _change_of_pen(pen, codes, is_blank)
+                parts += (change, text)
+        return "".join([*parts, _RESET * (pen != _PLAIN)])
+
+
+@lru_cache(maxsize=8)
+def _encoder(
+    base: Style, background: Color, filters: tuple[LineFilter, ...], colours: ColorSystem
+) -> Callable[[Segment], _Run]:
+    """The same few segments come and go with every key, so each is styled and filtered only once."""
+
+    @lru_cache(maxsize=4096)
+    def encode(segment: Segment) -> _Run:
+        line = [Segment(segment.text, base + segment.style)]
+        for each in filters:
+            line = each.apply(line, background)
+        ((text, style, _),) = line
+        return Strip.render_ansi(style, colours) if style else "", text.isspace(), text
+
+    return encode
 
 
 class _ChangedCellsUpdate(_CountedUpdate, ChopsUpdate):
-    def pieces(self) -> Iterable[tuple[Offset, Strip]]:
+    def sequence(self, console: Console) -> str:
+        parts = []
         for y, left, right in self.spans:
             for end, (start, strip) in zip(self.chop_ends[y], self.chops[y].items(), strict=False):
                 if strip is not None and start < right and end > left:
                     first = max(start, left)
-                    yield Offset(first, y), strip.crop(first - start, min(end, right) - start)
+                    piece = strip.crop(first - start, min(end, right) - start)
+                    parts.append(f"\x1b[{y + 1};{first + 1}H{piece.render(console)}")
+        return without_repeats("".join(parts))
 
 
 @lru_cache(maxsize=1024)

@@ -1,7 +1,8 @@
 """A widget that draws a renderable for its size, and sends only the cells that changed."""
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate, zip_longest
+from itertools import accumulate, compress, count, zip_longest
+from operator import is_not, itemgetter
 from typing import Self, cast
 
 from rich.cells import cached_cell_len
@@ -67,16 +68,12 @@ class Canvas(Widget):
             self.refresh(layout=self._auto_height)
             return
         rows = enumerate(zip_longest(before, self._rendered, fillvalue=()))
-        changes = [(y, run) for y, (old, new) in rows if old is not new and old != new for run in _changes(old, new)]
-        if not changes:
+        patches = [(y, *run) for y, (old, new) in rows if old is not new and old != new for run in _changes(old, new)]
+        if not patches:
             return
         self._base_style = base = self._base_style or self.rich_style
-        patches = [
-            (Region(columns.start, y, len(columns), 1), [Segment(text, base + style) for text, style, _ in line])
-            for y, (columns, line) in changes
-        ]
-        if not app.paint_now(self, patches):
-            self.refresh(*(region for region, _ in patches))
+        if not app.paint_now(self, base, patches):
+            self.refresh(*(Region(columns.start, y, len(columns), 1) for y, columns, _ in patches))
 
     def refresh(self, *regions: Region, **options: bool) -> Self:
         return super().refresh(*(regions or self._frame_rows), **options)
@@ -124,18 +121,25 @@ class Canvas(Widget):
         return [self._by_content[key] for key, _ in keyed]
 
 
+def _starts(line: Sequence[Segment]) -> list[int]:
+    """The column of each segment, and then the end of the line."""
+    return list(accumulate(map(cached_cell_len, map(itemgetter(0), line)), initial=0))
+
+
 def _changes(before: Sequence[Segment], after: Sequence[Segment]) -> list[tuple[range, Sequence[Segment]]]:
-    """The runs of columns that are not covered by the same segment in the same place, with their new segments."""
-    old_starts = [0, *accumulate([cached_cell_len(segment[0]) for segment in before])]
-    starts = [0, *accumulate([cached_cell_len(segment[0]) for segment in after])]
+    """The runs of columns that are not covered by the same segment in the same place, with their new segments.
+
+    A line of dots has a hundred segments, so those that are the very same object are passed over without a Python loop.
+    """
+    old_starts, starts = _starts(before), _starts(after)
     if old_starts[-1] > starts[-1]:
         after = [*after, Segment(" " * (old_starts[-1] - starts[-1]))]
         starts.append(old_starts[-1])
-    olds = dict(zip(old_starts, before, strict=False))
+    olds = before if old_starts == starts else list(map(dict(zip(old_starts, before, strict=False)).get, starts))
     runs: list[list[int]] = []
-    for number in [
-        n for n, new in enumerate(after) if (old := olds.get(starts[n])) is not new and old != new and new[0]
-    ]:
+    for number in compress(count(), map(is_not, olds, after)):
+        if olds[number] == after[number] or not after[number].text:
+            continue
         if runs and starts[number] - starts[runs[-1][1]] < _WORTH_SKIPPING:
             runs[-1][1] = number + 1
         else:
