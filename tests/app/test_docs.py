@@ -11,10 +11,11 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from tensorscope.cli import app
+from tensorscope.cli import app, screenshot, show
 from tensorscope.cli.main import COMMANDS
 from tensorscope.core.gpus import GPUS
 from tensorscope.learn import library
+from tests.harness import InlineEngine
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -57,6 +58,11 @@ def users_folder(tmp_path, monkeypatch):
 # The lessons' own tests run `learn --check`.
 @pytest.mark.parametrize("line", sorted({line for line in quoted_commands() if not line.startswith("learn --check")}))
 def test_a_quoted_command_works(line, cli, users_folder, monkeypatch):
+    # An engine in a process of its own would import torch again for each command.
+    if "lesson=" not in line:  # A lesson changes its engine's working folder.
+        monkeypatch.setattr(screenshot, "EngineProcess", lambda: None)
+        for command in (screenshot, show):
+            monkeypatch.setattr(command, "EngineClient", lambda *process: InlineEngine())
     words = shlex.split(line, comments=True)
     words += SHORTER.get(words[0], [])
     if words[0] not in COMMANDS:

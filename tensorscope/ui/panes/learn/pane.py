@@ -1,6 +1,6 @@
 """Choose a lesson and a step. From there on, the tour drives the other panes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import ClassVar
 
 from rich.text import Text
@@ -30,6 +30,16 @@ class Choices(Rows):
     """Two stand side by side, so only the one with the focus has a full cursor."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", "start", tooltip="start at the selected step")]
+
+    def __init__(self, row: Callable[[int, int], Text], title: str) -> None:
+        super().__init__(row, title)
+        self._title = title
+
+    def _lines(self, width: int, height: int) -> list[Text]:
+        lines = super()._lines(width, height)
+        below = self.count - self._top - len(lines)
+        self.caption(self._title, f"{below} more ↓" if below else "")
+        return lines
 
     def with_cursor(self, line: Text) -> Text:
         return super().with_cursor(line) if self.screen.focused is self else Text.assemble(("·", MUTED), line)
