@@ -15,7 +15,7 @@ class Terminal:
         self._screen = pyte.Screen(*size)
         self._stream = pyte.ByteStream(self._screen)
         self.output = b""
-        self._drawn = 0
+        self._drawn, self._text = 0, ""
         self.started = self.last_output = time.perf_counter()
         env = {**os.environ, "TERM": "xterm-256color", "COLORTERM": "truecolor", **env}
         self.child = pexpect.spawn(argv[0], list(argv[1:]), dimensions=size[::-1], env=env)
@@ -45,9 +45,10 @@ class Terminal:
 
     @property
     def text(self):
-        self._stream.feed(_KEYBOARD_PROTOCOL.sub(b"", self.output[self._drawn :]))
-        self._drawn = len(self.output)
-        return "\n".join(self._screen.display)
+        if self._drawn < len(self.output):
+            self._stream.feed(_KEYBOARD_PROTOCOL.sub(b"", self.output[self._drawn :]))
+            self._drawn, self._text = len(self.output), "\n".join(self._screen.display)
+        return self._text
 
     @property
     def cells(self):

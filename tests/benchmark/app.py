@@ -180,8 +180,12 @@ def previewing():
         for code in ["y.contiguous(", "rearrange(x, 'a b -> (b a)'", "(x @ y"] * 5:
             terminal.send(CLEAR_LINE + code)
             terminal.drain(0.3)
-            times.append(answer(terminal, ")")[0])
-            terminal.expect("would")
+            assert "would" not in terminal.text
+            pressed = time.perf_counter()
+            terminal.send(")")
+            terminal.drain(0.3)
+            assert "would" in terminal.text
+            times.append(terminal.last_output - pressed)
     yield "key to preview", 1000 * median(times), " ms", "at most 25"
 
 

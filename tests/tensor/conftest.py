@@ -40,8 +40,13 @@ class Prompt:
 
 
 @pytest.fixture
-def prompt():
+def empty_prompt():
     prompt = Prompt()
-    prompt.run("x = torch.arange(12.).view(3, 4)", "y = x.t()", "a = np.arange(6).reshape(2, 3)")
     yield prompt
     prompt.ask(Reset())
+
+
+@pytest.fixture
+def prompt(empty_prompt):
+    empty_prompt.run("x = torch.arange(12.).view(3, 4)", "y = x.t()", "a = np.arange(6).reshape(2, 3)")
+    return empty_prompt

@@ -61,9 +61,9 @@ def test_it_is_drawn_or_described(prompt, code, words):
 
 
 @pytest.mark.parametrize("dtype", [name for name in DTYPES if not name.startswith("torch.q")])
-def test_every_dtype_reads_its_own_bits(prompt, dtype):
-    assert prompt.run(f"z = torch.ones(32, dtype=torch.uint8).view({dtype})").error is None
-    assert {cell.bits for cell in prompt.cells("z")} == {int.from_bytes(b"\1" * eval(dtype).itemsize)}
+def test_every_dtype_reads_its_own_bits(empty_prompt, dtype):
+    assert empty_prompt.run(f"z = torch.ones(32, dtype=torch.uint8).view({dtype})").error is None
+    assert {cell.bits for cell in empty_prompt.cells("z")} == {int.from_bytes(b"\1" * eval(dtype).itemsize)}
 
 
 def test_looking_leaves_the_storage_resizable_and_the_version_alone(prompt):

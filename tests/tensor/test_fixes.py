@@ -27,11 +27,12 @@ def test_a_fix_runs_and_holds_the_same_elements(prompt, ending):
     for operand in rng.sample(OPERANDS, 8):
         turned = rng.choice(TURNS).format(operand)
         step = prompt.run(ending.format(turned))
-        prompt.run(f"want = {turned}.repeat({2 if 'repeat' in ending else 1}, 1, 1)", f"source = {turned}")
+        want = eval(turned, {**prompt.context.workspace.names}).repeat(2 if "repeat" in ending else 1, 1, 1)
+        copied_anyway = prompt.run(turned).copied
         for fix in step.error.fixes if step.error else step.fixes:
             fixed = prompt.run(f"got = {fix.code}")
-            assert fixed.error is None and elements(prompt["got"]) == elements(prompt["want"]), fix
-            assert fixed.copied - prompt.run(turned).copied == fix.bytes, fix
+            assert fixed.error is None and elements(prompt["got"]) == elements(want), fix
+            assert fixed.copied - copied_anyway == fix.bytes, fix
             offered += 1
     assert offered
 

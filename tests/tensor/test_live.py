@@ -65,24 +65,26 @@ async def test_allowed_writes_reach_the_caller_once_and_cannot_be_undone(program
     assert (program["x"][0, 0], program["batch"]["ids"][0]) == (2, 5)
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
+def test_the_first_call_draws_no_random_number(tmp_path):
+    """Each call is made in a fork, so that it is the first there, and yet torch is imported only once."""
+    torch.save({"w": torch.ones(2)}, tmp_path / "w.pt")
+    program = """
+import os, random, sys, numpy, torch, tensorscope
+state = lambda: (random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
+for call in sys.argv[2:]:
+    if not os.fork():
+        x, before = torch.eye(3), state()
+        exec(call)
+        os._exit(state() != before)
+    assert os.wait()[1] == 0, call
+os._exit(0)
+"""
+    calls = [
         "tensorscope.show(x)",
         "with tensorscope.trace() as report: x.t().reshape(-1)\nprint(report)",
         "tensorscope.load(sys.argv[1])",
-    ],
-)
-def test_the_first_call_draws_no_random_number(call, tmp_path):
-    torch.save({"w": torch.ones(2)}, tmp_path / "w.pt")
-    program = f"""
-import random, sys, numpy, torch, tensorscope
-state = lambda: (random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist())
-x, before = torch.eye(3), state()
-{call}
-assert state() == before
-"""
-    subprocess.run([sys.executable, "-c", program, tmp_path / "w.pt"], check=True)
+    ]
+    subprocess.run([sys.executable, "-c", program, tmp_path / "w.pt", *calls], check=True)
 
 
 @pytest.mark.parametrize("code", ["torch.autograd.grad(loss, w)", "loss.backward()", "torch.autograd.backward([loss])"])

@@ -59,11 +59,11 @@ async def test_a_billion_elements_can_be_reached():
 async def test_slices_and_folded_vectors():
     async with running(code=("x = torch.arange(2400).view(2, 3, 20, 20)",)) as ui:
         await ui.press("escape", "z", "]", "d", "]")
-        assert "x[1, 1, 0, 0]" in ui.text and "[‹1›, 1, 0:" in ui.text
+        assert "x[1, 1, 0, 0]" in ui.text and "[‹1›, 1, 0:" in ui.text and "[ ] slices" in ui.text
         await ui.press("enter")
         await enter(ui, "v = torch.arange(23)")
         await ui.press("escape", *["down"] * 6)
-        assert "v[22]" in ui.text
+        assert "v[22]" in ui.text and "slices" not in ui.text
 
 
 @synchronous

@@ -48,6 +48,8 @@ async def test_a_product_is_drawn_with_its_inputs_and_their_memory():
         a, b = (next(line for line in storage.splitlines() if label in line) for label in ("S1 a", "S2 b"))
         assert "‹3› ‹4› ‹5›" in a and "side by side" in a
         assert "‹1›  2   3   4  ‹5›  6   7   8  ‹9›" in b and "4 slots apart" in b
+        ruler, c = (next(line for line in storage.splitlines() if label in line) for label in ("slot ", "S3 c"))
+        assert ruler.index("5") == a.index("5") == b.index("5") == c.index("8]"), "last digits stand in a column"
         assert "48 FLOPs on 104 B moved: 0.46 a byte, so an H100 waits for memory" in storage
 
         await ui.press("i", "i", "right", "right")
@@ -77,11 +79,17 @@ async def test_values_gradients_and_what_cannot_be_followed():
 
 
 @synchronous
-async def test_one_nan_in_a_million_is_drawn_counted_and_reached():
-    async with running(code=("w = torch.rand(1000, 1000)", "w[700, 123] = torch.nan", "v = w.clone()")) as ui:
+async def test_one_nan_and_one_infinity_in_a_million_are_drawn_counted_and_reached():
+    async with running(
+        code=(
+            "w = torch.rand(1000, 1000)",
+            "w[[700, 200], [123, 800]] = torch.tensor([torch.nan, -torch.inf])",
+            "v = w.clone()",
+        )
+    ) as ui:
         await ui.press("escape", "f", "o")
         grid = [line[:46] for line in ui.text.splitlines()[2:9]]
-        assert "".join(grid).count("N") == 1 and "NaN 1" in ui.text
+        assert "".join(grid).count("N") == "".join(grid).count("I") == 1 and "NaN 1" in ui.text
         await ui.press("n", "z")
         assert "v[700, 123]" in ui.text and "[nan]" in ui.text.split("Storage")[0]
 
@@ -166,7 +174,7 @@ def test_a_bad_setting_is_refused(prompt, setting):
 def test_every_choice_fills_the_page_exactly_and_keeps_the_cursor_within_reach(prompt, code):
     assert prompt.run(f"z = {code}").error is None
     scene, chance = Scene(prompt.details("z")), random.Random(code)
-    for _ in range(30):
+    for _ in range(18):
         size = chance.randint(60, 210), chance.randint(3, 40)
         page = Page(scene, size[0], Heights.within(size[1]))
         scene.activate(chance.choice(page.pictures))

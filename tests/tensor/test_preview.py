@@ -125,8 +125,13 @@ def test_large_work_waits_for_enter(prompt, code):
     ],
 )  # fmt: skip
 def test_a_preview_makes_few_results_and_small_ones(prompt, code):
-    prompt.run("tokens = torch.zeros(10**6, dtype=torch.uint8)", "line = torch.zeros(10**5)")
-    prompt.run("column = np.zeros((10**5, 1))")
+    for name, value in (
+        ("tokens", "torch.zeros(10**6, dtype=torch.uint8)"),
+        ("line", "torch.zeros(10**5)"),
+        ("column", "np.zeros((10**5, 1))"),
+    ):
+        if name in code:
+            prompt.run(f"{name} = {value}")
     step = prompt.preview(code)
     assert step is None or step.error or "too large" in step.output
 

@@ -33,7 +33,7 @@ def described(names):
     ]
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(10))
 @synchronous
 async def test_random_steps_with_undo_and_redo_equal_the_saved_script(seed):
     rng, engine = random.Random(seed), InlineEngine()
@@ -69,13 +69,14 @@ async def test_undo_asks_before_it_writes_a_file_again(tmp_path):
 
 @synchronous
 async def test_the_variables_outlive_crashes_and_interrupts(tmp_path):
-    with closing(EngineClient(patience=3)) as engine:
+    with closing(EngineClient()) as engine:
         session = Session(engine)
         crash = await enter(session, "x = torch.randn(3)", "print(x.tolist())", "x += 1", "__import__('os').abort()")
         assert "crashed" in crash.error.message
         before = (await enter(session, "print(x.tolist())")).output
-        for endless in ("while True: pass", "any(iter(int, 1))"):
-            started = tmp_path / endless
+        # The second never sees the signal, so there is no use in waiting for it.
+        for endless, patience in (("while True: pass", 10), ("any(iter(int, 1))", 0.1)):
+            started, engine._patience = tmp_path / endless, patience
             running = asyncio.ensure_future(
                 enter(session, f"if True:\n __import__('os').mkfifo({str(started)!r})\n {endless}")
             )

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import tensorscope
+from tests.harness import InlineEngine
 
 STEPS = [
     "x = torch.arange(6.).view(2, 3)",
@@ -15,6 +16,14 @@ STEPS = [
     "c = y.contiguous()",
 ]
 ARGS = [word for code in STEPS for word in ("-c", code)]
+
+
+@pytest.fixture
+def cli_in_one_process(cli, monkeypatch):
+    monkeypatch.setattr("tensorscope.cli.show.EngineClient", InlineEngine)
+    monkeypatch.setattr(sys, "argv", sys.argv[:])
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    return cli
 
 
 def test_json(cli):
@@ -33,14 +42,14 @@ def test_json(cli):
     }  # fmt: skip
 
 
-def test_text(cli, assert_snapshot):
-    assert_snapshot("tensor/show.txt", cli("show", *ARGS).out)
+def test_text(cli_in_one_process, assert_snapshot):
+    assert_snapshot("tensor/show.txt", cli_in_one_process("show", *ARGS).out)
 
 
-def test_a_files_tensors_can_be_used_by_their_names(cli, tmp_path):
+def test_a_files_tensors_can_be_used_by_their_names(cli_in_one_process, tmp_path):
     weight = torch.arange(6.0).view(2, 3)
     torch.save({"model": {"layers.0.w": weight, "head": weight.t()}, "0.bias": torch.ones(2)}, tmp_path / "é.pt")
-    reply = cli("show", tmp_path / "é.pt", "-c", "row = model.layers[0].w[1]", "--json").json
+    reply = cli_in_one_process("show", tmp_path / "é.pt", "-c", "row = model.layers[0].w[1]", "--json").json
     assert list(reply["tensors"]) == ["model.layers.0.w", "model.head", "0.bias", "row"]
     assert [step["tensor"]["overlaps"] for step in reply["steps"]] == [["model.head", "model.layers.0.w"]]
     assert tensorscope.load(tmp_path / "é.pt")["model"].head.stride() == (1, 3)
@@ -73,14 +82,15 @@ def test_show_prints_the_callers_tensors_by_their_names(capsys):
     assert torch.equal(state, torch.get_rng_state())
 
 
-@pytest.mark.parametrize("module", ["tensorscope", "tensorscope.ui.panes.tensor.pane, tensorscope.launch.terminal"])
-def test_torch_is_not_imported_by(module):
-    code = f"import sys, {module}; print(sorted({{'torch', 'numpy'}} & set(sys.modules)))"
+def test_neither_the_package_nor_the_app_imports_torch():
+    modules = "tensorscope.ui.panes.tensor.pane, tensorscope.launch.terminal"
+    code = f"import sys, {modules}; print(sorted({{'torch', 'numpy'}} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 
-def test_an_error_in_a_script_has_the_scripts_line_number(cli, tmp_path):
+def test_an_error_in_a_script_has_the_scripts_line_number(cli_in_one_process, tmp_path):
     (tmp_path / "net.py").write_bytes(b"import torch\r\n\r\n# why\r\ndef f():\r\n    return 1 / 0\r\nf()\r\n")
     assert (
-        cli("show", tmp_path / "net.py", "--json").json["steps"][-1]["error"]["where"] == "net.py, line 5: return 1 / 0"
+        cli_in_one_process("show", tmp_path / "net.py", "--json").json["steps"][-1]["error"]["where"]
+        == "net.py, line 5: return 1 / 0"
     )

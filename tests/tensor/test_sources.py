@@ -5,6 +5,7 @@ import math
 import random
 import re
 
+import numpy as np
 import pytest
 import torch
 
@@ -117,14 +118,14 @@ def influences(code, target):
         exec(compiled, fresh)
         return fresh[target]
 
-    before, found = result(), {}
+    before, found, is_exact = result(), {}, code in cases(EXACT)
     for name, tensor in ((name, tensor) for name, tensor in inputs.items() if tensor.is_floating_point()):
         for at in itertools.product(*map(range, tensor.shape)):
             kept = tensor[at].item()
-            found[name, at] = torch.zeros(before.shape, dtype=torch.bool)
-            for other in (kept + 0.7, -9.0) if code in cases(EXACT) else (kept + 0.7, 9.0, -9.0):
+            found[name, at] = np.zeros(before.shape, dtype=bool)
+            for other in (kept + 0.7, -9.0) if is_exact else (kept + 0.7, 9.0, -9.0):
                 tensor[at] = other
-                found[name, at] |= ~torch.isclose(result(), before, 1e-13, 1e-14)
+                found[name, at] |= ~torch.isclose(result(), before, 1e-13, 1e-14).numpy()
             tensor[at] = kept
     return before, found
 
@@ -155,19 +156,22 @@ def named(prompt, *index):
 
 
 @pytest.mark.parametrize("code", cases(EXACT) + cases(COVERING))
-def test_sources_are_what_changes_the_element(prompt, code):
-    prompt.run("del x, y, a", *setup_for(code))
+def test_sources_are_what_changes_the_element(empty_prompt, code):
+    prompt = empty_prompt
+    prompt.run("if True:\n    " + "\n    ".join(setup_for(code)))
     step = prompt.run(code)
     assert step.error is None
     is_expression = not re.match(r"for |\w+(\[.*\])? [+]?= ", code)
     result, found = influences(code, "_" if is_expression else step.name)
-    floats = {name for name, _ in found}
+    floats, is_exact = {name for name, _ in found}, code in cases(EXACT)
     indices = list(itertools.product(*map(range, result.shape)))
-    for index in random.Random(0).sample(indices, min(len(indices), 12)):
-        told = {(name, at) for name, elements in named(prompt, *index).items() if name in floats for at in elements}
+    for index in {indices[0], indices[-1], *random.Random(code).sample(indices, min(len(indices), 5))}:
+        listed = cursor(prompt, *index)
+        assert listed.why is None
+        told = {(source.name, at) for source in listed.sources if source.name in floats for at in source.elements}
         needed = {element for element, changed in found.items() if changed[index]}
-        assert told == needed if code in cases(EXACT) else told >= needed, index
-        if (working := cursor(prompt, *index).working) and (value := evaluated(working)) is not None:
+        assert told == needed if is_exact else told >= needed, index
+        if (working := listed.working) and (value := evaluated(working)) is not None:
             assert value == pytest.approx(result[index].item(), rel=0.05, abs=0.05), working
 
 
@@ -216,7 +220,7 @@ def test_the_working(prompt, code, working):
     ],
 )
 def test_indices_aliases_and_other_memory(prompt, code, sources):
-    prompt.run("ids = torch.tensor([2, 0])", "wide = torch.ones(4).expand(2, 4)", "def add_x(n): return x + n", code)
+    prompt.run("ids, wide = torch.tensor([2, 0]), torch.ones(4).expand(2, 4)", "def add_x(n): return x + n", code)
     assert named(prompt, 1, 1) == sources
 
 

@@ -195,6 +195,11 @@ def test_variables_are_grouped_by_memory_and_say_which_really_overlap(prompt):
     ]
 
 
+def test_storages_are_numbered_in_the_order_of_their_names(empty_prompt):
+    empty_prompt.run("q, k, v = torch.ones(1), torch.ones(1), torch.ones(1)")
+    assert [empty_prompt.details(name).facts.storage for name in "qkv"] == ["S1", "S2", "S3"]
+
+
 def test_an_earlier_step_shows_the_values_that_it_had(prompt):
     prompt.run("x.zero_()", "del x, y")
     assert [cell.value for cell in prompt.cells(step=1)] == list(range(12))

@@ -196,7 +196,9 @@ class Workspace:
         self._execute(run)
         effects.compare()
         moved = effects.may_have_moved_tensors or recorder.changed_tensors or recorder.writes
-        self.variables.refresh(lambda value: recorder.recall(value, number), None if moved else effects.rebound)
+        # Storages are numbered in the order that the statement names them.
+        rebound = dict.fromkeys([*(name for name in statement.binds if name in effects.rebound), *effects.rebound])
+        self.variables.refresh(lambda value: recorder.recall(value, number), None if moved else rebound)
         arrays = [recorder.recall(part) for _, part in numpy_steps.arrays_written(statement, self.names)]
         self.changes[number] = changes = before.compare(
             self.variables, [*recorder.writes.values(), *arrays], recorder.changed_tensors

@@ -12,6 +12,10 @@ _SIGNED_EXPONENT = re.compile(r"e\+?(-?)0?")
 _WIDEST = {int: 7, float: 5, complex: 11, str: 9}
 
 
+def _tidy(number: str) -> str:
+    return _SIGNED_EXPONENT.sub(r"e\1", number) if "e" in number else number
+
+
 def _spellings(value: Value) -> Iterator[str]:
     """From the fullest to the shortest."""
     if value is None:
@@ -25,8 +29,7 @@ def _spellings(value: Value) -> Iterator[str]:
     else:
         if isinstance(value, int) or 100 <= abs(value) < 1e19:
             yield str(round(value))
-        yield from (_SIGNED_EXPONENT.sub(r"e\1", f"{value:.{n}g}") for n in (3, 2, 1))
-        yield _SIGNED_EXPONENT.sub(r"e\1", f"{value:.0e}")
+        yield from (_tidy(format(value, form)) for form in (".3g", ".2g", ".1g", ".0e"))
 
 
 def short(value: Value, width: int) -> str:
@@ -49,10 +52,13 @@ def as_number(value: Value) -> float | None:
 def value_width(values: Iterable[Value]) -> int:
     width = 1
     for value in values:
-        lengths = [len(spelling) for spelling in _spellings(value)]
+        if (fullest := len(next(_spellings(value)))) <= width:
+            continue
         kind = int if isinstance(value, float) and value.is_integer() else type(value)
         limit = _WIDEST.get(kind, 1)
-        width = max(width, min(lengths[0], limit if kind is str else max(limit, min(lengths))))
+        if fullest > limit and kind is not str:
+            limit = max(limit, min(map(len, _spellings(value))))
+        width = max(width, min(fullest, limit))
     return width
 
 
@@ -72,4 +78,4 @@ def exact(value: Value, dtype: str) -> str:
 def rounded(value: Value) -> str:
     """For the end of a line of working."""
     is_fraction = isinstance(value, float) and math.isfinite(value) and not (value.is_integer() and abs(value) < 1e9)
-    return _SIGNED_EXPONENT.sub(r"e\1", f"{value:.4g}") if is_fraction else next(_spellings(value))
+    return _tidy(f"{value:.4g}") if is_fraction else next(_spellings(value))

@@ -21,6 +21,8 @@ from tensorscope.render.tensor.zoom import Scale
 SYMBOLS = "·+#-=IN"
 """Without colours: zero, small and large positive values, small and large negative ones, infinity and NaN."""
 _ZERO, _INFINITY, _NAN = SYMBOLS[0], SYMBOLS[-2], SYMBOLS[-1]
+_MOST_INFINITIES_SPELLED = 16
+"""More than these are a mask, whose shape matters more."""
 _NOTHING: frozenset[int] = frozenset()
 
 
@@ -28,6 +30,8 @@ class _Dot(NamedTuple):
     colour: Rgb
     lit: Rgb
     symbol: str
+    is_spelled: bool = False
+    """Drawn as its symbol even among colours, so that it can be found."""
 
 
 _Dots = list[list[_Dot | None]]
@@ -208,7 +212,7 @@ class Heatmap:
             x, y = self._cursor_place()
             dot = dots[self._cursor[1] - self.rows.start][x]
             is_dark, colour = picture.look.is_dark, dot.colour if dot else picture.look.zero
-            style = palette.text_on(colour, bold=True) if wide > 2 else palette.bracket(is_dark)
+            style = palette.text_on(colour, bold=True) if wide > 1 else palette.bracket(is_dark)
             lines[1 + y][x] = Segment("+" if wide == 1 else f"[{'+'.center(wide - 2) * (wide > 2)}]", style)
         return lines
 
@@ -228,7 +232,7 @@ class Heatmap:
         return [[self._dot(blocks, at, step) if at < count else None for at in row] for row in places]
 
     def _dot(self, blocks: Blocks, at: int, channel_step: int) -> _Dot:
-        (low, high), is_dark = self.picture.value_range, self.picture.look.is_dark
+        (low, high), is_dark, found = self.picture.value_range, self.picture.look.is_dark, self.picture.statistics
         value = blocks.values[at] if blocks.values else 1
         if channel_step and math.isfinite(sum(values := blocks.values[at::channel_step][:3])):
             # Values from 0 to 1, or bytes, are taken as they are. Any others are stretched over their range.
@@ -242,9 +246,10 @@ class Heatmap:
         else:
             symbol = SYMBOLS[(1 if value > 0 else 3) + (palette.strength(value, low, high) > 0.5)]
         if blocks.origins:
-            return _Dot(palette.of_origin(*blocks.origins[at]), palette.bracket_colour(is_dark), symbol)
+            return _Dot(colour := palette.of_origin(*blocks.origins[at]), palette.deep(colour), symbol, symbol == _NAN)
         unlit, lit = (palette.of_value(value, low, high, is_dark, is_lit) for is_lit in (False, True))
-        return _Dot(unlit, lit, symbol)
+        is_rare = symbol == _INFINITY and found is not None and found.inf <= _MOST_INFINITIES_SPELLED
+        return _Dot(unlit, lit, symbol, is_rare or symbol == _NAN)
 
 
 def _blocks_hit(indices: range, blocks: range) -> Sequence[int]:
@@ -262,9 +267,9 @@ def _character(top: _Dot | None, low: _Dot | None, top_lit: bool, low_lit: bool,
     if top is None:
         return gap(width)
     upper = top.lit if top_lit else top.colour
-    if is_plain or _NAN in (top.symbol, low and low.symbol):
+    if is_plain or top.is_spelled or (low and low.is_spelled):
         shown = low if low and SYMBOLS.index(low.symbol) > SYMBOLS.index(top.symbol) else top
-        is_lit = (top_lit or low_lit) and shown.symbol != _NAN
+        is_lit = (top_lit or low_lit) and not shown.is_spelled
         return Segment(
             ("*" if is_lit else shown.symbol) * width, palette.text_on(shown.lit if is_lit else shown.colour)
         )

@@ -113,13 +113,9 @@ def ink_only(colour: Rgb) -> Style:
     return Style(color=Color.from_rgb(*colour))
 
 
-def bracket_colour(is_dark: bool) -> Rgb:
-    return WHITE if is_dark else BLACK
-
-
 def bracket(is_dark: bool) -> Style:
     """For the marks around the cursor, whose cell keeps its own colour."""
-    return text_on(bracket_colour(is_dark), bold=True)
+    return text_on(WHITE if is_dark else BLACK, bold=True)
 
 
 def flat_colours() -> dict[Rgb, int]:

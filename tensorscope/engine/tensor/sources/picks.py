@@ -37,7 +37,7 @@ def whole(shape: Sequence[int]) -> tuple[Span, ...]:
 
 def within_limit(count: int) -> None:
     if count > MOST_ELEMENTS:
-        raise NotFollowed(f"It takes more than {MOST_ELEMENTS:,} elements of one tensor.")
+        raise NotFollowed(f"That would visit over {MOST_ELEMENTS:,} elements.")
 
 
 def every_index(shape: Sequence[int]) -> Indices:

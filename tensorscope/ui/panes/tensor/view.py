@@ -46,6 +46,9 @@ class TensorView(Canvas, can_focus=True):
         Binding("tab", "storage(True)", "go on to the storage", show=False),
         Binding("shift+tab", "storage(False)", show=False),
         Binding("i", "next_input", "inputs", tooltip="move the cursor to the next input, and back to the result"),
+        Binding(
+            "right_square_bracket", "pick(1)", "slices", key_display="[ ]", tooltip="show the slice before or after"
+        ),
         Binding("o", "choose('colour')", "colours", tooltip="colour by value or by origin"),
         Binding("z", "zoom(0)", "zoom", tooltip="switch between the numbers and the whole tensor"),
         Binding("plus,equals_sign", "zoom(-1)", "zoom in", show=False),
@@ -61,8 +64,7 @@ class TensorView(Canvas, can_focus=True):
         Binding("s", "write('slice')", "slice", tooltip="start a slice"),
         Binding("g", "ask('go')", "go to", tooltip="go to an index or a slot"),
         Binding("n", "choose('non-finite')", "go to the next NaN or infinity", show=False),
-        Binding("right_square_bracket", "pick(1)", "next slice of the picked dim", show=False),
-        Binding("left_square_bracket", "pick(-1)", "previous slice of the picked dim", show=False),
+        Binding("left_square_bracket", "pick(-1)", show=False),
         Binding("d", "choose('pick')", "pick another dim to slice along", show=False),
         Binding("x", "choose('columns')", "draw another dim across", show=False),
         Binding("y", "choose('rows')", "draw another dim downwards", show=False),
@@ -89,6 +91,8 @@ class TensorView(Canvas, can_focus=True):
         self._fetch = fetch
         self._page: Page | None = None
         self._walk: Timer | None = None
+        self._offers = False, False
+        """What the keys in the footer were last chosen for."""
 
     @property
     def picture(self) -> Picture | None:
@@ -127,10 +131,7 @@ class TensorView(Canvas, can_focus=True):
 
     def show(self, page: Page | None) -> None:
         self.stop_walk()
-        had_others = self._has_others
         self.scene, self._page = page.scene if page else None, page
-        if self._has_others != had_others and self.has_focus:
-            self.refresh_bindings()
         self._changed()
 
     def lay_out_again(self) -> None:
@@ -139,6 +140,9 @@ class TensorView(Canvas, can_focus=True):
 
     def _changed(self) -> None:
         self.redraw()
+        if (offers := (self._has_others, self._has_slices)) != self._offers:
+            self._offers = offers
+            self.refresh_bindings()
         self._fetch()
 
     def cursor_moved(self) -> None:
@@ -162,7 +166,11 @@ class TensorView(Canvas, can_focus=True):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         if action == "next_input" or (action, parameters) == ("choose", ("alone",)):
             return self._has_others
-        return True
+        return action != "pick" or self._has_slices
+
+    @property
+    def _has_slices(self) -> bool:
+        return self.picture is not None and self.picture.picked_dim is not None
 
     @property
     def _has_others(self) -> bool:
