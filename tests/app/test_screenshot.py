@@ -3,6 +3,7 @@
 import asyncio
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -69,12 +70,14 @@ def test_the_function_names_a_bad_option():
         tensorscope.screenshot(pane="bnech")
 
 
-@pytest.mark.parametrize("pane", [pane for pane in PANES if pane != "train"])
+@pytest.mark.parametrize("pane", PANES)
 @synchronous
 async def test_a_pane_opens_alike_with_a_gpu_and_with_other_cores(pane, monkeypatch):
     async with running(pane=pane) as ui:
         here = ui.text
     monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **options: torch.device("cuda"))
+    # An optimizer asks the accelerator whether a graph is being captured.
+    monkeypatch.setattr(torch.accelerator, "current_stream", lambda: SimpleNamespace(is_capturing=lambda: False))
     monkeypatch.setattr(torch, "get_num_threads", lambda: 96)
     async with running(pane=pane) as ui:
         assert ui.app.shared.session.device == "cuda" and ui.text == here

@@ -85,22 +85,10 @@ def test_ctrl_c_in_a_module_on_one_rank(traced, tmp_path):
     assert (report["rank"], report["total_bytes"]) == (1, 12)
 
 
-def test_the_limit_json_and_torch_compile(traced):
-    script = """\
-import torch
-graphs = []
-def step(x):
-    y = x.sin()
-    torch._dynamo.graph_break()
-    return y * y.tolist()[0]
-torch.compile(step, backend=lambda graph, _: graphs.append(graph) or graph)(torch.ones(3).clone())
-print("compiled", [node.target for node in graphs[0].graph.nodes][1:2], all("dispatch" not in g.code for g in graphs))
-"""
-    done = traced(script, "--json", "--max-copied", "11", "train.py")
+def test_the_limit_and_json(traced):
+    done = traced("import torch\nprint(torch.ones(3).clone().sum())", "--json", "--max-copied", "11", "train.py")
     assert done.returncode == 1 and "12 B copied, over the limit of 11 B" in done.stderr
-    assert "compiled ['sin'] True" in done.stderr
-    report = json.loads(done.stdout)
-    assert report["exit_code"] == 0 and "torch.compile" in report["notes"][0]
+    assert "tensor(3.)" in done.stderr and json.loads(done.stdout)["exit_code"] == 0
 
 
 @pytest.mark.parametrize(

@@ -67,14 +67,20 @@ def test_views_and_arithmetic_are_no_copies(mode):
     assert (report.copies, report.warnings, str(report).splitlines()[-1]) == ([], [], "Copies · none")
 
 
-def test_compiled_code_is_mentioned_only_by_a_trace_in_which_it_ran():
-    compiled = torch.compile(lambda value: value.sin(), backend="eager")
-    mentions = []
+def test_compiled_code_still_compiles_and_is_mentioned_only_by_a_trace_in_which_it_ran():
+    def step(value):
+        sines = value.sin()
+        torch._dynamo.graph_break()
+        return sines * 2
+
+    graphs, mentions = [], []
+    compiled = torch.compile(step, backend=lambda graph, _: graphs.append(graph) or graph)
     for work in (compiled, torch.sin, torch.compiler.disable(lambda value: value.sin()), compiled):
         with trace() as report:
             work(x)
         mentions.append(any("torch.compile" in note for note in report.notes))
     assert mentions == [True, False, False, True]
+    assert len(graphs) == 2 and ".sin()" in graphs[0].code and all("dispatch" not in each.code for each in graphs)
 
 
 @given(st.lists(st.integers(1, 3), min_size=1, max_size=4), st.randoms(), st.sampled_from(MODES))

@@ -51,6 +51,13 @@ def test_a_run_that_did_too_little_gets_no_verdict(profile, source, words):
     assert found.memory.fits is None and words in text and "✓" not in text and "With --fake" not in text
 
 
+def test_a_script_that_leaks_fits_only_for_now(profile):
+    steady, leaking = (profile(loop(extra), steps="4", gpu="t4") for extra in ("pass", "kept.append(out.detach())"))
+    assert "✓ fits" in printed_report(steady, 200).plain
+    text = printed_report(leaking, 200).plain
+    assert "✓" not in text and "fits for now" in text and "is full after" in text
+
+
 def test_made_up_values_are_listed(profile):
     (made_up,) = profile(loop("shown = loss.item()"), fake="on").fake.made_up
     assert (made_up.code, made_up.count) == ("shown = loss.item()", 2)

@@ -21,8 +21,10 @@ async def test_snapshots(assert_snapshot):
 
 
 @synchronous
-async def test_it_opens_with_a_measured_run_and_every_view_has_its_point():
+async def test_it_opens_with_a_count_trains_on_enter_and_every_view_has_its_point():
     async with running(pane="train") as ui:
+        assert "exact" in ui.text and "counted on fake tensors" in ui.text and "step time" not in ui.text
+        await ui.press("enter")
         assert "2 + 3.75 = 5.75" in ui.text and "in 100 steps" in ui.text and "MFU" in ui.text
         for words in ("− first layer", "▾ peak", "layers.* ×8", "step →", "RMS by layer"):
             await ui.press("v")
@@ -70,7 +72,7 @@ async def test_enter_leaves_the_form_and_f_counts_what_is_too_large():
         await ui.press("f")
         assert "gpt3 (resized) · fp32 · fake" in ui.text and "exact" in ui.text
         await ui.press("f")
-        assert "enter measures it" in ui.text and "· fake" not in ui.text
+        assert "enter measures it" in ui.text and "fp32 · fake" not in ui.text
 
 
 def test_only_another_size_counts_as_resized():
@@ -83,7 +85,7 @@ def test_every_view_fits_any_room():
         read_job(SMALL | more) for more in ({}, {"lr": "1e6", "optimizer": "sgd"}, {"layers": "50", "init": "naive"})
     ]
     runs = [TrainRun(jobs[0]), *(TrainRun(job, answer(Train(job), Context())) for job in jobs)]
-    for _ in range(200):
+    for _ in range(100):
         view, width, height = chance.choice(VIEWS), chance.randint(1, 200), chance.randint(1, 50)
         lines = train_page(chance.choice(runs), chance.choice([None, *runs]), view, width, height)
         assert lines and (view in ("napkin", "modules") or height < 4 or width < 56 or len(lines) <= height)

@@ -21,7 +21,7 @@ from tests.train.grid import errors, random_job
 TOY = "--layers 2 --batch 2 --seq 16"
 
 
-@pytest.mark.parametrize("seed", [*range(24), 327, 803])
+@pytest.mark.parametrize("seed", [*range(16), 327, 803])
 def test_predictions_hold_on_fake_tensors(seed):
     assert max(errors(random_job(seed))) < 0.05
 

@@ -5,18 +5,22 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+import torch
 
 from tensorscope.protocol.trace import TraceReport
 from tensorscope.protocol.trace_file import report_json
+from tensorscope.ui.panes.train.script_process import ScriptProcess
 from tests.harness import running, synchronous
 from tests.trace.conftest import profile  # noqa: F401
+from tests.trace.test_fake_run import LARGE
 from tests.trace.test_memory import loop
 from tests.trace.test_report_file import RELEASED
 
+LESSON = "@format 1\n# A run\n\n## Train\nLook.\n@pane train dim=8 layers=1 steps=2 device=cpu run=on\n"
 ENDLESS = """\
 import sys, time, torch
 kept = torch.ones(1000)
-print(("x" * 99 + "\\n") * 300_000)
+print(("x" * 99 + "\\n") * 50_000)
 print("[b]ready", sys.argv[1:])
 time.sleep(30)
 """
@@ -34,7 +38,7 @@ def report(profile, tmp_path):  # noqa: F811
 async def test_a_report_has_its_chart_lines_and_source(report, assert_snapshot):
     async with running(pane="train", settings={"report": report}) as ui:
         assert_snapshot("train/report-80x24.svg", ui.svg)
-        assert "▾" in ui.text and "▸7 " in ui.text and "f fake" not in ui.text
+        assert "v next part" in ui.text and "▾" in ui.text and "▸7 " in ui.text and "f fake" not in ui.text
         await ui.press("down")
         assert "▸7 " not in ui.text
         await ui.press("v")
@@ -76,16 +80,32 @@ async def test_a_script_runs_shows_its_output_and_reports_when_stopped(tmp_path,
 
 
 @synchronous
-async def test_a_lesson_leaves_the_users_results_alone(report):
+async def test_a_script_that_needs_cuda_points_to_a_dry_run_which_f_starts(profile, monkeypatch):  # noqa: F811
+    async def run(process, arguments, folder, printed):
+        is_fake = "--fake" in arguments
+        found = profile(LARGE if is_fake else "torch.cuda.init()", fake="on" if is_fake else "off")
+        process.output.append(str(profile.ending))
+        return TraceReport(found, "train.py", exit_code=int(not is_fake))
+
+    monkeypatch.setattr(ScriptProcess, "run", run)
+    async with running(pane="train", settings={"script": "train.py"}) as ui:
+        assert torch.cuda.is_available() or ("[output]" in ui.text and "f in the app" in ui.text)
+        await ui.press("f")
+        assert "✓ fits: needs 21.5 GB" in ui.text
+
+
+@synchronous
+async def test_a_lesson_leaves_the_users_results_alone(report, tmp_path):
+    (lesson := tmp_path / "lesson.txt").write_text(LESSON)
     small = {"dim": "16", "layers": "2", "steps": "5", "device": "cpu"}
     async with running(pane="train", settings=small) as ui:
         steps = ui.text
         await ui.app.open_pane("train", {"report": report})
         await ui.settle()
         script = ui.text
-        await ui.app.open_pane("learn", {"lesson": "training:6"})
+        await ui.app.open_pane("learn", {"lesson": str(lesson)})
         await ui.settle()
-        assert "in 60 steps" in ui.text
+        assert "in 2 steps" in ui.text
         await ui.press("ctrl+x", "f6")
         assert ui.text.splitlines()[:-1] == script.splitlines()[:-1]
         await ui.press("s")

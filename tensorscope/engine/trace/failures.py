@@ -68,7 +68,7 @@ def beyond_fake_tensors(ending: BaseException | None) -> list[LineWarning]:
 def advice_on(ending: BaseException | None) -> list[str]:
     """For a real run."""
     if any(map(_started_cuda, chain_of(ending))):
-        return ["The script could not start CUDA. With --fake it runs without a GPU, on tensors that have no data."]
+        return ["The script could not start CUDA. With --fake (f in the app) it runs without a GPU or any data."]
     return []
 
 

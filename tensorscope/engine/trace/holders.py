@@ -38,10 +38,21 @@ class Holder:
 def find_holder(storages: Iterable[Storage]) -> Holder | None:
     """The name that holds the most of them. The items of a list or of a large dict go by their container's name."""
     wanted = {id(owner) for storage in storages if (owner := storage.owner()) is not None}
+    frames = list(sites.blamable_frames())[::-1]
+    users = [frame for frame in frames if sites.is_users_file(frame.f_code.co_filename)]
+    # Outermost first, so that `model.history` wins over `self.history`.
+    own = [*vars(sys.modules["__main__"]).items()]
+    own += (each for frame in users for each in (*frame.f_globals.items(), *_locals(frame)))
+    # A library's variables can reach most of the heap, so they are walked only if the user's hold nothing.
+    libraries = (each for frame in frames if frame not in users for each in _locals(frame))
+    return _largest_holder(own, wanted) or _largest_holder(libraries, wanted)
+
+
+def _largest_holder(variables: Iterable[tuple[str, Any]], wanted: set[int]) -> Holder | None:
     held: Counter[str] = Counter()
     with_graph: Counter[str] = Counter()
     seen: dict[int, object] = {}
-    queue = deque((name, value, False) for name, value in _variables())
+    queue = deque((name, value, False) for name, value in variables)
     with torch_private.without_modes(), torch_private.unwatched():
         while queue and wanted and len(seen) < _MOST_OBJECTS:
             name, value, in_graph = queue.popleft()
@@ -64,17 +75,6 @@ def find_holder(storages: Iterable[Storage]) -> Holder | None:
     for name, count in held.most_common(1):
         return Holder(name, count, 2 * with_graph[name] > count)
     return None
-
-
-def _variables() -> Iterator[tuple[str, Any]]:
-    """Outermost first, and the user's before a library's, so that `model.history` wins over `self.history`."""
-    frames = list(sites.blamable_frames())[::-1]
-    users = [frame for frame in frames if sites.is_users_file(frame.f_code.co_filename)]
-    yield from vars(sys.modules["__main__"]).items()
-    for frame in users:
-        yield from (*frame.f_globals.items(), *_locals(frame))
-    for frame in frames:
-        yield from _locals(frame) if frame not in users else ()
 
 
 def _locals(frame: FrameType) -> list[tuple[str, Any]]:

@@ -84,13 +84,14 @@ def _pointer(at: int, label: str, when: str, cells: int) -> str:
 
 
 def _round_ticks(peak: int, rows: int) -> tuple[float, int]:
-    """A round number of bytes, and how many rows it spans, chosen so that the peak comes nearest to the top."""
+    """A round number of bytes, and how many rows it spans, chosen so that the peak comes near the top."""
     choices = []
     for span in range(1 if rows < 6 else 2, max(2, rows // 2) + 1):
         least = max(1, peak * span / rows)
         decade = 10 ** math.floor(math.log10(least))
         choices.append((next(n * decade for n in (1, 2, 2.5, 5, 10) if n * decade >= least), span))
-    return min(choices, key=lambda choice: (choice[0] / choice[1], -choice[1]))
+    # One tick alone gives no scale.
+    return min(choices, key=lambda choice: (2 * choice[0] > peak, choice[0] / choice[1], -choice[1]))
 
 
 def _cell(tops: Sequence[int], low: float, high: float) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from tensorscope.render.text import plain
 
 AMOUNT_WIDTH = 9
 _LONGEST_PLACE = 28
-_LEAST_CODE = 18
+_LEAST_CODE = 10
 
 
 @dataclass(frozen=True)

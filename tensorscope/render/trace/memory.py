@@ -36,7 +36,13 @@ def verdict(memory: Memory) -> Text:
         return Text.assemble((f"✗ {needs}", f"{STRONG} {BAD}"), holds)
     if _is_tight(memory):
         return Text.assemble((f"⚠ tight: {needs}", f"{STRONG} {CAUTION}"), holds)
+    if _growth_on_device(memory):
+        return Text.assemble((f"⚠ fits for now: {needs}", f"{STRONG} {CAUTION}"), holds)
     return Text.assemble((f"✓ fits: {needs}", f"{STRONG} {GOOD}"), holds)
+
+
+def _growth_on_device(memory: Memory) -> int:
+    return sum(row.bytes_per_step or 0 for row in memory.growth if row.device == memory.device)
 
 
 def _is_tight(memory: Memory) -> bool:
@@ -113,8 +119,7 @@ def growth_section(memory: Memory, steps: int) -> Section:
     remarks = []
     if each_step:
         lead = Text(f"⚠ {size(each_step)} a step", f"{STRONG} {CAUTION}")
-        on_device = sum(row.bytes_per_step or 0 for row in memory.growth if row.device == memory.device)
-        if memory.fits and memory.gpu_bytes and on_device:
+        if memory.fits and memory.gpu_bytes and (on_device := _growth_on_device(memory)):
             left = max(0, memory.gpu_bytes - CUDA_ALLOWANCE - memory.peak_bytes) // on_device
             remarks.append(plain(f"At this rate the {memory.gpu} is full after {plural(left, 'more step')}."))
     elif memory.growth:

@@ -53,7 +53,7 @@ def _sum(terms: list[Term], total: int, name: str, show: Callable[[int], str], w
     (label, start, reason), *rest = terms
     rest.append(("unexplained", total - sum(amount for _, amount, _ in terms), "work that the formula does not know"))
     steps = [(f"{'+' if n > 0 else '−'} {what}", abs(n), why) for what, n, why in rest if n]
-    last = (f"= {name}", total, f"{units.figures(total / start)} × the napkin's figure")
+    last = (f"= {name}", total, f"{units.figures(total / start)} × the napkin's estimate, {label}")
     return [answer(0, what, show(n), why, width) for what, n, why in [(label, start, reason), *steps, last]]
 
 

@@ -7,7 +7,7 @@ from tensorscope.protocol.train import Measurement
 from tensorscope.render.sheet import GUTTER, beside, fit, paragraph
 from tensorscope.render.styles import MUTED, STRONG
 from tensorscope.render.text import spread
-from tensorscope.render.trace.chart import chart_lines
+from tensorscope.render.trace.chart import chart_lines, peak_bar_lines
 from tensorscope.render.trace.entries import AMOUNT_WIDTH, column_widths, entry_row
 from tensorscope.render.trace.memory import OTHER_MEANS, live_entries
 from tensorscope.render.train.curves import loss_lines, scale_lines
@@ -17,6 +17,7 @@ from tensorscope.render.train.run import TrainRun
 from tensorscope.render.train.table import headline, table_entries, words_explained
 
 VIEWS = ("overview", "napkin", "memory", "modules", "loss", "scale")
+_NO_VALUES = "Fake tensors have shapes but no values. Turn fake off to see this."
 _LOWEST_CHART = 8
 _PRINTED_CHART, _PRINTED_MEMORY = 13, 24
 _WIDE, _WIDEST = 100, 170
@@ -38,7 +39,7 @@ def train_page(run: TrainRun, earlier: TrainRun | None, view: str, width: int, h
     if view == "scale" and report.scales:
         return scale_lines(run, width, height)
     lacks_values = run.job.fake and view in ("loss", "scale")
-    why = "Fake tensors have shapes but no values. Turn fake off to see this." if lacks_values else "Not measured yet."
+    why = _NO_VALUES if lacks_values else "Not measured yet. Press enter to run the steps."
     return [headline(run, width), *paragraph(0, why, width, MUTED).lines]
 
 
@@ -63,8 +64,11 @@ def _overview(run: TrainRun, earlier: TrainRun | None, width: int, height: int) 
     else:
         table = beside(fit(table_entries(run, earlier, left), height), napkin_lines(run, right)[:height], left)
     measured, room = run.report.measured, height - len(table) - 1
-    if measured is None or room < _LOWEST_CHART:
+    if measured is None:
         return table
+    if room < _LOWEST_CHART:
+        bar = [Text("What is alive at the peak", MUTED), *peak_bar_lines(measured.timeline, width)]
+        return [*table, Text(), *bar] if room >= len(bar) else table
     if not run.report.losses or width < _WIDE:
         return [*table, Text(), *chart_lines(measured.timeline, width, room)]
     if room >= 3 * _LOWEST_CHART and run.report.scales:

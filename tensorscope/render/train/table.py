@@ -33,10 +33,10 @@ def headline(run: TrainRun, width: int) -> Text:
     return whole if whole.cell_len <= width else with_unit("")
 
 
-def words_explained(run: TrainRun) -> Text:
-    """Those in the headline that a newcomer cannot know."""
+def words_explained(run: TrainRun, in_form: bool = False) -> Text:
+    """Those that a newcomer cannot know. The form always has the word "fake", and the headline only for a fake run."""
     cruncher = "cruncher: a stack of square matrices" * isinstance(run.shape, Cruncher)
-    return Text.assemble(dotted([cruncher, "fake: tensors without data" * run.job.fake]), style=MUTED)
+    return Text.assemble(dotted([cruncher, "fake: tensors without data" * (run.job.fake or in_form)]), style=MUTED)
 
 
 def _agreement(predicted: int | None, measured: int | None) -> tuple[str, str]:

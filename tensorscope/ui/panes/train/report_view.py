@@ -12,8 +12,8 @@ from tensorscope.core.text.files import read_source
 from tensorscope.protocol.memory import SourceLine
 from tensorscope.protocol.trace import TraceReport
 from tensorscope.render.sheet import paragraph
-from tensorscope.render.styles import BAD, KEY, MUTED
-from tensorscope.render.text import dotted, plain
+from tensorscope.render.styles import BAD, GOOD, KEY, MUTED
+from tensorscope.render.text import dotted, plain, wrapped
 from tensorscope.render.trace.entries import Entry, Section, column_widths, entry_row, place, short_path
 from tensorscope.render.trace.page import detail_lines, summary_lines
 from tensorscope.render.trace.report import headline, sections_of
@@ -28,6 +28,10 @@ _WELCOME = (
     "With fake on, tensors have shapes and no data, so a script that was written for a GPU runs on any machine and is "
     "told whether it fits. ctrl+o opens a script, or a report from tensorscope trace --report.",
 )
+
+
+def _advice(note: str) -> Text:
+    return plain(f"→ {note}", GOOD)
 
 
 class ReportLines(Rows, Tabbed):
@@ -70,7 +74,9 @@ class ReportLines(Rows, Tabbed):
         self.update()
 
     def update(self) -> None:
-        self.caption(self.tabs, self.status)
+        # A narrow footer has no room for these keys.
+        keys = ["v next part", "e options" * (self.file is None)] if self.report else []
+        self.caption(self.tabs, " · ".join(filter(None, [self.status, *keys])))
         self.redraw()
         entry = self._selected
         self.source.display = entry is not None
@@ -119,7 +125,11 @@ class ReportLines(Rows, Tabbed):
     def _output_lines(self, width: int) -> list[Text]:
         lines = list(paragraph(0, self.failure, width, BAD, Text("✗ ", BAD)).lines) if self.failure else []
         if printed := "\n".join(self.output).rstrip().replace("\r", ""):
-            return lines + list(map(plain, printed.split("\n")[-max(1, self.size.height - len(lines)) :]))
+            *earlier, last = map(plain, printed.split("\n"))
+            # The last line is often an error's message, and the notes may say what to do about it.
+            notes = self.report.findings.notes if self.report and self.report.exit_code else ()
+            ending = wrapped(last, width) + [line for note in notes for line in wrapped(_advice(note), width)]
+            return lines + [*earlier, *ending][-max(1, self.size.height - len(lines)) :]
         if lines or self.status:
             return lines or [Text("The script has printed nothing yet.", MUTED)]
         return [line for text in _WELCOME for line in (*paragraph(0, text, min(width, 100)).lines, Text())]

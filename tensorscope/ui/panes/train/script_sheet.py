@@ -48,6 +48,7 @@ class ScriptSheet(WorksheetPane):
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "submit", "run", tooltip="run the script"),
+        Binding("f", "fake", "fake", tooltip="run the script on fake tensors, or on real ones again"),
         Binding("b", "bench", "to Bench", tooltip="send the matmul shapes that dominate to Bench"),
         Binding("ctrl+s", "save", "save", tooltip="save the report as JSON"),
     ]
@@ -128,6 +129,10 @@ class ScriptSheet(WorksheetPane):
             self._complaint()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "view":
+            return len(self.lines.names) > 1
+        if action == "fake":
+            return bool(self.form.texts["script"]) and self.lines.file is None
         if action == "save":
             return self.lines.report is not None
         if action == "bench":
@@ -141,6 +146,10 @@ class ScriptSheet(WorksheetPane):
             self._wanted_view = self.lines.view if self.lines.view != OUTPUT else self._wanted_view
             self.action_answers()
             self._start()
+
+    def action_fake(self) -> None:
+        self.form.fill({"fake": "off" if self.form.texts["fake"] == "on" else "on"})
+        self.action_submit()
 
     def action_cancel(self) -> None:
         if self._process:

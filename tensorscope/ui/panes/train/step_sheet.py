@@ -1,6 +1,7 @@
 """Real training steps beside their prediction."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import ClassVar
 
 from rich.text import Text
@@ -22,6 +23,7 @@ from tensorscope.ui.widgets.options import OptionForm
 from tensorscope.ui.widgets.worksheet import Pages, WorksheetPane
 
 _STOPPED = "stopped · enter runs again"
+_COUNTED = "counted on fake tensors · enter trains it"
 _QUICK_FLOPS, _QUICK_BYTES = 1e10, 1e9
 
 
@@ -55,7 +57,7 @@ class StepSheet(WorksheetPane):
         if not self.is_opened:
             self.is_opened = True
             if not self._read_form():
-                self._start()
+                self._start(only_count=True)
 
     def fill(self, settings: Mapping[str, str], run: bool | None) -> None:
         """With `run` left open, only a quick run starts. Raises InputError."""
@@ -66,7 +68,7 @@ class StepSheet(WorksheetPane):
         if error:
             raise error
         if run or (run is None and self._is_quick() and not (self._wanted or self._run.report.measured)):
-            self._start()
+            self._start(only_count=not (run or settings))
 
     def set_aside(self) -> object:
         kept = self._run, self._earlier, self._failure
@@ -94,13 +96,14 @@ class StepSheet(WorksheetPane):
         if not self._read_form() and (self._run.job.fake or self._is_quick()):
             self._start()
 
-    def _start(self) -> None:
+    def _start(self, only_count: bool = False) -> None:
+        """The opening screen is only counted: that takes no GPU, and gives the same screen on every machine."""
         self._abandon()
         self._wanted = ticket = object()
         self._failure = ""
         job = self._run.job
         self._show(TrainRun(job), "starting…")
-        self.attempt(lambda: self._train(job, ticket), newest_of="train")
+        self.attempt(lambda: self._train(job, ticket, only_count and not job.fake), newest_of="train")
 
     def action_cancel(self) -> None:
         self._wanted = None
@@ -109,7 +112,7 @@ class StepSheet(WorksheetPane):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return bool(self._wanted) if action == "cancel" else super().check_action(action, parameters)
 
-    async def _train(self, job: Job, ticket: object) -> None:
+    async def _train(self, job: Job, ticket: object, only_count: bool) -> None:
         def progress(report: TrainReport) -> None:
             first, self._working = self._working is not ticket, ticket
             if self._wanted is ticket:
@@ -118,9 +121,10 @@ class StepSheet(WorksheetPane):
             elif first:
                 self.shared.jobs.interrupt()
 
-        run, status, failure = None, "", ""
+        run, status, failure = None, _COUNTED * only_count, ""
+        asked = replace(job, fake=True) if only_count else job
         try:
-            run = TrainRun(job, await self.shared.jobs.ask(Train(job, how_to_fake="Press f"), progress))
+            run = TrainRun(job, await self.shared.jobs.ask(Train(asked, how_to_fake="Press f"), progress))
         except Interrupted:
             status = _STOPPED
         except TensorscopeError as error:
@@ -162,7 +166,7 @@ class StepSheet(WorksheetPane):
     def _show(self, run: TrainRun, status: str) -> None:
         self._run = run
         self._pages.report(status)
-        self.form.report(words_explained(run))
+        self.form.report(words_explained(run, in_form=True))
 
     def _page(self, view: str, width: int, height: int) -> list[Text]:
         if not self._failure:
