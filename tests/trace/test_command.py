@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from tensorscope.engine.trace import script as script_runner
+
 ATTENTION = """\
 import os, sys
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -75,20 +77,24 @@ def test_output_and_exit_code_are_pythons(run, traced, script):
     assert "never imported torch" in report
 
 
-def test_ctrl_c_in_a_module_on_one_rank(traced, tmp_path):
-    script = "import os, signal, time, torch\ny = torch.ones(3).clone()\nos.chdir('/')\n"
+def test_ctrl_c_in_a_module_on_one_rank_with_json_and_a_limit(traced, tmp_path):
+    script = "import os, signal, time, torch\nprint(torch.ones(3).clone().sum())\nos.chdir('/')\n"
     script += "signal.signal(2, signal.default_int_handler)\nos.kill(os.getpid(), 2)\ntime.sleep(60)"
-    done = traced(script, "--report", "out.json", "--ascii", "-m", "train", RANK="1", WORLD_SIZE="2")
-    assert done.returncode == 130 and done.stderr.isascii()
-    assert "KeyboardInterrupt" in done.stderr and "trace, rank 1" in done.stderr
+    options = "--report", "out.json", "--json", "--max-copied", "11", "-m", "train"
+    done = traced(script, *options, RANK="1", WORLD_SIZE="2")
+    assert done.returncode == 130 and "KeyboardInterrupt" in done.stderr and "tensor(3.)" in done.stderr
+    assert "trace, rank 1: 12 B copied, over the limit of 11 B" in done.stderr
     report = json.loads((tmp_path / "out.rank1.json").read_text())
-    assert (report["rank"], report["total_bytes"]) == (1, 12)
+    assert (report["rank"], report["total_bytes"]) == (1, 12) and report == json.loads(done.stdout)
 
 
-def test_the_limit_and_json(traced):
-    done = traced("import torch\nprint(torch.ones(3).clone().sum())", "--json", "--max-copied", "11", "train.py")
-    assert done.returncode == 1 and "12 B copied, over the limit of 11 B" in done.stderr
-    assert "tensor(3.)" in done.stderr and json.loads(done.stdout)["exit_code"] == 0
+@pytest.mark.parametrize("flag", ["--max-copied", "--max-memory"])
+def test_a_limit_decides_the_exit_code_of_a_script_that_ends_well(cli, profile, monkeypatch, flag):
+    found = profile("torch.ones(100).clone()")
+    monkeypatch.setattr(script_runner, "trace_script", lambda *args: (0, found))
+    kept, passed = (cli("trace", flag, limit, "--ascii", "train.py") for limit in ("1kB", "399"))
+    assert (kept.code, passed.code) == (0, 1) and f"over the limit of 399 B ({flag})" in passed.err
+    assert "Alive at the peak" in kept.err and kept.err.isascii()
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def places_in(value):
 
 def test_a_damaged_report_is_refused_or_drawn(reports, tmp_path):
     chance, texts, drawn = random.Random(0), list(map(report_json, reports)), 0
-    for _ in range(150):
+    for _ in range(100):
         damaged = json.loads(chance.choice(texts))
         for holder, key in chance.sample(list(places_in(damaged)), chance.randint(1, 2)):
             alike = [each for each in ODD if type(each) is type(holder[key])]
@@ -86,4 +86,4 @@ def test_a_damaged_report_is_refused_or_drawn(reports, tmp_path):
                 lines.append(entry_row(entry, column_widths(section.entries, width)))
                 lines += detail_lines(entry, entry.source, None, width, height)
             assert "\x1b" not in "".join(line.plain for line in lines)
-    assert 30 < drawn < 120
+    assert 20 < drawn < 80

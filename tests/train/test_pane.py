@@ -41,7 +41,7 @@ async def test_a_choice_runs_again_beside_the_run_before():
 
 @synchronous
 async def test_typing_predicts_and_enter_measures():
-    async with running(pane="train", settings=SMALL) as ui:
+    async with running(pane="train", settings=SMALL | {"steps": "2"}) as ui:
         await ui.press("tab", "down", "end", "0")
         assert "N = 51,360" in ui.text and "exact" not in ui.text and "enter measures" in ui.text
         await ui.press("x")
@@ -96,7 +96,7 @@ async def test_a_run_can_be_stopped_or_replaced():
     async def until(words):
         async with asyncio.timeout(120):
             while words not in ui.text:
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(0.4)
 
     endless = SMALL | {"steps": "100000", "run": "off"}
     async with running(pane="train", settings=endless, jobs=EngineClient()) as ui:

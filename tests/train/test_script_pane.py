@@ -63,7 +63,7 @@ async def test_a_script_runs_shows_its_output_and_reports_when_stopped(tmp_path,
     async def until(words):
         async with asyncio.timeout(100):
             while words not in ui.text:
-                await asyncio.sleep(0.05)
+                await asyncio.sleep(0.4)
 
     # As in an app that a shell has started in the background.
     request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)))
