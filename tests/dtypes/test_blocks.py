@@ -111,6 +111,8 @@ def test_any_text_is_read_as_numbers_or_refused():
             read += all(isinstance(number, float) for number in parse_numbers([text]))
     assert 50 < read < 500
     assert parse_numbers(["[0.5, -1/4", "2^3]"]) == (0.5, -0.25, 8)
+    with pytest.raises(InputError, match="far more than any block"):
+        parse_numbers(["1e9999 " * 100_000])
 
 
 def test_smaller_blocks_erase_less_of_the_example():

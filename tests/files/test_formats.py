@@ -1,4 +1,5 @@
 import json
+import os
 import pickle
 import random
 
@@ -132,6 +133,35 @@ def test_a_bad_shard_is_named(model):
         write()
         with pytest.raises(InputError, match=cause):
             open_tensors(model)
+
+
+def test_a_damaged_index_gives_tensors_or_a_short_message(model):
+    index, chance, refusals = model / "model.safetensors.index.json", random.Random(0), set()
+    whole = index.read_text("utf-16")
+    pieces = [*'"[]{},:/ \0é', "\\ud800", "\\u0000", "null", "1e999", "9" * 5000, "[" * 3000, ""]
+    places = [chance.randrange(len(whole)) for _ in range(200)]
+    for text in [
+        "[]",
+        "{}",
+        '{"weight_map": {}}',
+        *(whole[:at] + chance.choice(pieces) + whole[at + 1 :] for at in places),
+    ]:
+        index.write_text(text)
+        try:
+            assert list(open_tensors(model)) == ["a", "b"]
+        except InputError as error:
+            refusals.add(str(error).replace(str(model), ""))
+    assert all(index.name in message and len(message) < 500 for message in refusals)
+    assert sum("no index of shards" in message for message in refusals) == 1
+
+
+def test_an_index_may_be_as_large_as_that_of_a_mixture_of_experts(model):
+    index = model / "model.safetensors.index.json"
+    index.write_text(index.read_text("utf-16") + " " * 20_000_000)
+    assert list(open_tensors(model)) == ["a", "b"]
+    os.truncate(index, 100_000_001)
+    with pytest.raises(InputError, match="over 100 MB"):
+        open_tensors(model)
 
 
 def test_a_folder_of_unrelated_files_asks_which(tmp_path):

@@ -14,7 +14,7 @@ from safetensors.torch import save_file
 
 from tensorscope.cli import app
 from tensorscope.core.errors import InputError
-from tensorscope.core.steps import notebook, script
+from tensorscope.core.steps import notebook, script, statements
 from tensorscope.session import StepSource
 from tests.harness import running, synchronous
 
@@ -82,6 +82,21 @@ def test_a_huge_notebook_is_refused_unread(folder):
         file.truncate(notebook.LARGEST_NOTEBOOK + 1)
     with pytest.raises(InputError, match="over 200 MB"):
         StepSource.of_file(Path("n.ipynb"))
+
+
+@pytest.mark.parametrize(
+    ("code", "limit"), [("x\n" * 20_001, "20,000 lines"), ("#" * 2_000_001, "2 MB")], ids=["lines", "bytes"]
+)
+def test_a_notebook_with_too_much_code_is_refused(folder, code, limit):
+    with pytest.raises(InputError, match=f"over {limit} of code"):
+        StepSource.of_file(write_notebook(code))
+
+
+def test_brackets_that_never_close_are_not_searched_for_ever(folder, monkeypatch):
+    parse, parsed = statements.parse, []
+    monkeypatch.setattr(statements, "parse", lambda code: parsed.append(code) or parse(code))
+    assert len(StepSource.of_file(write_notebook("f(\n" * 1000)).entries) == 1000
+    assert len(parsed) < 4000
 
 
 def test_a_damaged_notebook_gives_steps_or_a_message(folder):

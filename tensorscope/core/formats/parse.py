@@ -14,6 +14,7 @@ from tensorscope.core.text.names import clip
 
 LONGEST = 1200  # Any float64 written out in full is shorter.
 LARGEST_EXPONENT = 9999
+_MOST_NUMBERS = 1000
 _NUMBER_EXAMPLES = "0.1, -1e-8, 1/3 or 2^-14"
 _EXAMPLES = "0.1, -1e-8, 1/3, 2^-14, inf, 0x3dcd or 0b0101"
 _WORDS: dict[str, Number] = {
@@ -57,11 +58,13 @@ def parse_real(text: str) -> Number:
 
 def parse_numbers(words: Iterable[str]) -> tuple[float, ...]:
     """As float64. Commas and brackets may stand between them, as in a list that Python printed."""
-    numbers: list[Number] = []
+    typed: list[str] = []
     for word in (word.strip("[](),") for text in words for word in text.split()):
         one_number = _DECIMAL.fullmatch(word.lstrip("+-−"))  # Such as 65,504.
-        numbers += [parse_real(part) for part in ([word] if one_number else word.split(",")) if part]
-    return tuple(map(as_float, numbers))
+        typed += filter(None, [word] if one_number else word.split(","))
+        if len(typed) > _MOST_NUMBERS:
+            raise InputError(f"over {_MOST_NUMBERS:,} values are far more than any block holds")
+    return tuple(as_float(parse_real(each)) for each in typed)
 
 
 def _tidy(text: str) -> str:

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from tensorscope.core.errors import InputError
 from tensorscope.core.steps import statements
-from tensorscope.core.text.files import LARGEST_TEXT_FILE, read_json
+from tensorscope.core.text.files import read_json
 from tensorscope.core.text.names import clip
 from tensorscope.core.text.units import listing
 
 LARGEST_NOTEBOOK = 200_000_000
 """Most of a notebook is the pictures in its outputs."""
 MOST_CELLS = 10_000
+MOST_LINES = 20_000
+MOST_CODE = 2_000_000
 _RUN_THEIR_CELL = {"time", "timeit", "capture", "prun"}
 _TIMED_LINE = re.compile(r"([ \t]*)%time +(.*)")
 _IPYTHON_LINE = re.compile(r"([ \t]*)((?:\w[\w, ]*= *)?(?:%[a-z]|![^=]).*|\?\??[\w.]+|[\w.]+\?\??)\s*")
@@ -47,8 +49,10 @@ def _sources(path: Path) -> list[str]:
             sources = [_source(cell, f"{path} is damaged: cell {number}") for number, cell in enumerate(cells, 1)]
         case _:
             raise InputError(f"{path} is no Jupyter notebook: it has no list of cells")
-    if sum(map(len, sources)) > LARGEST_TEXT_FILE:
-        raise InputError(f"{path} has over {LARGEST_TEXT_FILE // 10**6} MB of code, which is the limit")
+    if sum(map(len, sources)) > MOST_CODE:
+        raise InputError(f"{path} has over {MOST_CODE // 10**6} MB of code, which is the limit")
+    if sum(source.count("\n") for source in sources) > MOST_LINES:
+        raise InputError(f"{path} has over {MOST_LINES:,} lines of code, which is the limit")
     return [source for source in sources if source.strip()]
 
 

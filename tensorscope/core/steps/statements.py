@@ -8,6 +8,8 @@ import warnings
 
 _CONTINUES = re.compile(r"(else|elif|except|finally)\b|[\s)\]}#]|$")
 _LONGEST_BROKEN_STATEMENT = 200
+_MOST_SEARCHES_IN_VAIN = 2_000
+"""Blocks that are tried as the end of a statement that never closes. Each try parses all those before it again."""
 # A null byte is a ValueError before Python 3.12; deep nesting exhausts the parser.
 UNPARSABLE = (SyntaxError, ValueError, RecursionError, MemoryError, OverflowError)
 
@@ -65,23 +67,28 @@ def split(code: str) -> list[str]:
             blocks[-1] += "\n" + line
         else:
             blocks.append(line)
-    statements, start = [], 0
+    statements, start, in_vain = [], 0, 0
     while start < len(blocks):
-        found, used = _first_statements(blocks[start : start + _LONGEST_BROKEN_STATEMENT])
-        statements += found
-        start += used
+        reach = _LONGEST_BROKEN_STATEMENT if in_vain < _MOST_SEARCHES_IN_VAIN else 1
+        found, tried = _first_statements(blocks[start : start + reach])
+        if found is None:
+            statements.append(blocks[start].strip("\n"))
+            start, in_vain = start + 1, in_vain + tried - 1
+        else:
+            statements += found
+            start += tried
     return statements
 
 
-def _first_statements(blocks: list[str]) -> tuple[list[str], int]:
-    """A string or bracket may span several blocks. One that never closes costs only its first."""
+def _first_statements(blocks: list[str]) -> tuple[list[str] | None, int]:
+    """With the number of blocks tried, since a string or bracket may span several. None if it never closes."""
     for used in range(1, len(blocks) + 1):
         code = "\n".join(blocks[:used])
         if tree := parse(code):
             return _segments(code, tree), used
-        if not _could_go_on(code):
+        if used == len(blocks) or not _could_go_on(code):
             break
-    return [blocks[0].strip("\n")], 1
+    return None, used
 
 
 def _segments(code: str, tree: ast.Module) -> list[str]:

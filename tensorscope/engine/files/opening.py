@@ -16,8 +16,11 @@ from tensorscope.core.text.units import listing
 from tensorscope.engine.arrays import Array
 from tensorscope.engine.files import checkpoint, distributed, exported, flat, watch
 from tensorscope.engine.files.memory import Archive, Opening, Region, Unreadable
-from tensorscope.engine.files.naming import Named, identifier, without_collisions
+from tensorscope.engine.files.naming import MOST_TENSORS, Named, identifier, without_collisions
 
+LARGEST_INDEX = 100_000_000
+"""A mixture of experts may have hundreds of thousands of tensors, at about 100 bytes each."""
+_LONGEST_FILE_NAME = 255
 _WITH_HEADER = (Kind.SAFETENSORS, Kind.ZIP, Kind.OLD_TORCH, Kind.NPY)
 # Raw elements can begin like any of these by chance.
 _MAYBE_RAW = (Kind.RAW, Kind.TEXT, Kind.JSON, Kind.PICKLE, Kind.COMPRESSED)
@@ -70,7 +73,8 @@ def _read_any(path: Path, opening: Opening) -> list[Named]:
         return _read_folder(path, opening)
     if path.suffix == ".distcp" or path.name == distributed.METADATA:
         raise InputError(f"{path} is one part of a torch.distributed.checkpoint; open its folder")
-    if kind is Kind.JSON and text_kind_of(path) is TextKind.OTHER_JSON:
+    is_named_index = path.name.lower().endswith(".index.json") and kind in (Kind.JSON, Kind.TEXT)
+    if is_named_index or (kind is Kind.JSON and text_kind_of(path) is TextKind.OTHER_JSON):
         return _read_index(path, opening)
     return _read_file(path, opening, kind)
 
@@ -137,12 +141,17 @@ def _unzip(archive: Archive, stem: str, opening: Opening) -> Iterator[Named]:
         raise Unreadable("is a zip archive, but not from torch or numpy.savez; unpack it first")
 
 
+def _is_file_name(name: object) -> bool:
+    return isinstance(name, str) and 0 < len(name) <= _LONGEST_FILE_NAME and name.isprintable()
+
+
 def _read_index(path: Path, opening: Opening) -> list[Named]:
-    places = read_json(path).get("weight_map")
-    if not isinstance(places, dict) or not all(
-        isinstance(name, str) and name.isprintable() for name in places.values()
-    ):
+    index = read_json(path, LARGEST_INDEX)
+    places = index.get("weight_map") if isinstance(index, dict) else None
+    if not (places and isinstance(places, dict) and all(map(_is_file_name, places.values()))):
         raise InputError(f"{path} is JSON, but no index of shards: it has no weight_map of file names")
+    if len(places) > MOST_TENSORS:
+        raise InputError(f"{path} names over {MOST_TENSORS:,} tensors, which is the limit")
     shards = {}
     for name in dict.fromkeys(places.values()):
         try:
