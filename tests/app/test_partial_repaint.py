@@ -51,3 +51,11 @@ def test_a_held_key_queues_under_a_second_and_a_quick_terminal_misses_no_frame(a
     assert sent in frames
     backlog.pressed("up", now + 0.01)
     assert not backlog.wait(now + 0.01)
+
+
+def test_a_held_key_is_paced_on_a_machine_that_handles_it_late():
+    backlog = Backlog()
+    for now in (100, 100.03):
+        backlog.pressed("down", now, waited=0.5)
+    backlog.sent(4000, 100.54)
+    assert backlog.wait(100.56) > 0.3

@@ -23,18 +23,19 @@ class Backlog:
     """The bytes that may still be on their way. Times are in seconds."""
 
     def __init__(self) -> None:
-        self._last_key, self._pressed_at = "", 0.0
+        self._last_key, self._pressed_at, self._handled_at = "", 0.0, 0.0
         self._is_held = False
         self._clear_at = 0.0
         self._sent_since_asking: int | None = None
 
-    def pressed(self, key: str, now: float) -> None:
+    def pressed(self, key: str, now: float, waited: float = 0) -> None:
+        """On a busy machine a key has `waited` before it is handled, and its output counts all the same."""
         self._is_held = key == self._last_key and now - self._pressed_at < _REPEAT_SECONDS
-        self._last_key, self._pressed_at = key, now
+        self._last_key, self._pressed_at, self._handled_at = key, now, now + waited
 
     def sent(self, count: int, now: float) -> bool:
         """The answer says whether to ask the terminal now."""
-        if not self._is_held or (now - self._pressed_at > _REPEAT_SECONDS and now > self._clear_at):
+        if not self._is_held or (now - self._handled_at > _REPEAT_SECONDS and now > self._clear_at):
             return False
         self._clear_at = max(self._clear_at, now) + count / _SLOW_LINK
         is_first = self._sent_since_asking is None
@@ -58,7 +59,7 @@ class PacedApp(App[None]):
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Key) and not event.is_forwarded:
-            self._backlog.pressed(event.key, event.time)
+            self._backlog.pressed(event.key, event.time, monotonic() - event.time)
         await super().on_event(event)
 
     def on_cursor_position(self) -> None:
