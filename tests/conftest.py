@@ -26,6 +26,12 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("stress_seed", range(metafunc.config.getoption("--stress")))
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """The app's tests often wait for a frame, so one more worker than cores keeps the cores busy."""
+    return min(os.cpu_count() + 1, 8)
+
+
 def pytest_collection_finish():
     """Otherwise every full collection walks all that torch and transformers imported."""
     gc.freeze()

@@ -5,6 +5,7 @@ import functools
 import io
 import json
 import pickle
+import re
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -104,6 +105,11 @@ def synchronous(test):
         asyncio.run(test(*args, **kwargs))
 
     return run
+
+
+def without_chart(text):
+    """A memory chart has a column for each operation, and their order differs between versions of torch."""
+    return re.sub(r"(?ms)^[^\n]*▾ peak.*?└─[^\n]*┘[^\n]*$", "(chart)", text, count=1)
 
 
 def printed(renderable, width=120):

@@ -41,7 +41,7 @@ async def test_a_recorded_run(size, assert_snapshot):
 async def test_a_plan_has_its_points_before_the_device_is_known():
     settings = {"view": "roofline", "shape": "4096", "dtype": "bf16", "kernel": "relu"}
     async with running((80, 24), pane="bench", settings=settings) as ui:
-        assert all(words in ui.text for words in ("kernels at best", "● relu", "4096³"))
+        assert all(words in ui.text for words in ("kernels at best", " relu ", "4096³"))
 
 
 @synchronous

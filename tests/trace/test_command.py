@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tensorscope.engine.trace import script as script_runner
+from tests.harness import without_chart
 
 ATTENTION = """\
 import os, sys
@@ -46,7 +47,7 @@ def test_a_script_that_fails_still_gives_the_report(traced, tmp_path, assert_sna
     assert (done.returncode, done.stdout) == (1, "['--report', '-m', '--', 'x'] __main__ 1\n")
     traceback, title, table = done.stderr.partition("tensorscope trace")
     assert traceback.count('File "') == 1 and "RuntimeError: view size" in traceback
-    assert_snapshot("trace/report.txt", title + table)
+    assert_snapshot("trace/report.txt", without_chart(title + table))
     report = json.loads((tmp_path / "out.json").read_text())
     assert set(report) > {"schema", "total_bytes", "rank", "exit_code", "copies", "warnings", "notes"}
     first = report["copies"][0]

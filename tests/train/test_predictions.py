@@ -18,6 +18,7 @@ from tensorscope.engine.train import models
 from tensorscope.engine.train.task import built_in
 from tensorscope.engine.train.update import Updater
 from tensorscope.protocol.train import Train
+from tests.harness import without_chart
 from tests.train.grid import errors, random_job
 
 TOY = "--layers 2 --batch 2 --seq 16"
@@ -140,7 +141,7 @@ def test_what_cannot_run_is_refused(cli, line, cause):
 
 
 def test_the_printed_page(cli, assert_snapshot):
-    assert_snapshot("train/cruncher.txt", cli("step", "cruncher", "--fake", "--checkpointing").out)
+    assert_snapshot("train/cruncher.txt", without_chart(cli("step", "cruncher", "--fake", "--checkpointing").out))
 
 
 @pytest.mark.parametrize(("fake", "interrupted"), [("on", False), ("off", False), ("off", True)])

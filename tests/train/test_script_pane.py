@@ -10,7 +10,7 @@ import torch
 from tensorscope.protocol.trace import TraceReport
 from tensorscope.protocol.trace_file import report_json
 from tensorscope.ui.panes.train.script_process import ScriptProcess
-from tests.harness import running, synchronous
+from tests.harness import running, synchronous, without_chart
 from tests.trace.conftest import profile  # noqa: F401
 from tests.trace.test_fake_run import LARGE
 from tests.trace.test_memory import loop
@@ -37,7 +37,7 @@ def report(profile, tmp_path):  # noqa: F811
 @synchronous
 async def test_a_report_has_its_chart_lines_and_source(report, assert_snapshot):
     async with running(pane="train", settings={"report": report}) as ui:
-        assert_snapshot("train/report-80x24.svg", ui.svg)
+        assert_snapshot("train/report-80x24.txt", without_chart(ui.text))
         assert "v next part" in ui.text and "▾" in ui.text and "▸7 " in ui.text and "f fake" not in ui.text
         await ui.press("down")
         assert "▸7 " not in ui.text

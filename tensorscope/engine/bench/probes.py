@@ -4,8 +4,6 @@ import statistics
 from dataclasses import dataclass, replace
 from time import perf_counter
 
-import torch
-
 from tensorscope.core.bench.kinds import DeviceKind
 from tensorscope.core.bench.plan import Case
 from tensorscope.core.bench.results import Baseline
@@ -13,7 +11,6 @@ from tensorscope.core.bench.shapes import Shape, cube
 from tensorscope.engine.bench.contention import Contention
 from tensorscope.engine.bench.timing import FEWEST_SAMPLES, Timer
 from tensorscope.engine.bench.workloads import prepared
-from tensorscope.engine.devices import Device, rating_of
 
 _FIRST_SIDE = 256
 _TRUSTED_SECONDS, _TELLING_BYTES = 0.02, 2**24
@@ -38,12 +35,6 @@ def _corner(shape: Shape, side: int) -> Shape:
     """The part of a product that has no longer side, and at most the FLOPs of a square of that side."""
     one = Shape(min(shape.m, side), min(shape.k, side), min(shape.n, side))
     return replace(one, batch=min(shape.batch, cube(side).flops // one.flops, side * side))
-
-
-def best_matmul_rate(device: Device, dtype: torch.dtype) -> float:
-    """The FLOP/s of a square that keeps the device busy, for a device that has no rated peak."""
-    name = "tf32" if rating_of(dtype, device.torch) == "tf32" else str(dtype).removeprefix("torch.")
-    return Probes(Timer(device)).baseline(Case(_SMALLEST, name)).flop_per_s
 
 
 class Probes:

@@ -148,10 +148,6 @@ def declared_writes(op: Op) -> list[str]:
     return [a.name for a in op._schema.arguments if a.alias_info is not None and a.alias_info.is_write]
 
 
-def out_arguments(op: Op) -> list[str]:
-    return [argument.name for argument in op._schema.arguments if argument.is_out]
-
-
 def kernel_of(op: Op) -> Callable[..., Any]:
     """Calling this skips one Python frame."""
     return op if is_higher_order(op) else op._op  # type: ignore[no-any-return]

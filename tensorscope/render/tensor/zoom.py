@@ -39,10 +39,6 @@ class Scale:
         rows, columns = self.blocks
         return max(columns * self.wide, self.label_width), 1 + math.ceil(rows * self.high / 2)
 
-    @property
-    def shows_all(self) -> bool:
-        return self.is_overlaid or self.across * self.down >= self.table.slices
-
     def with_all_slices(self, width: int, height: int) -> "Scale | None":
         slice_width, slice_height = self.slice_size
         count, inner = self.table.slices, self.table.leading.shape[-1:]

@@ -74,7 +74,6 @@ class StepRecorder(Subscriber):
         self.writes: dict[object, TensorSnapshot] = {}
         self.changed_tensors: set[int] = set()
         """The `id` of each tensor from before the step that a recorded operation wrote to, or laid out anew."""
-        self.used_random = False
         self.failure: tuple[BaseException, Call] | None = None
         self._storages = storages
         self._known = {snapshot.place: snapshot for snapshot in known}
@@ -136,8 +135,6 @@ class StepRecorder(Subscriber):
     def after(self, event: OpEvent) -> None:
         info = event.info
         flops = 0 if info.effect is OpEffect.VIEW else self.cost.add(event)
-        if info.is_random:
-            self.used_random = True
         if event.copy:
             self.copied_bytes += event.copy.nbytes
         if not self._only_counting:
