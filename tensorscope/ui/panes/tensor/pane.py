@@ -60,7 +60,7 @@ class TensorPane(SessionPane):
     DEFAULT_CSS = """
     TensorPane #chevrons { width: 5; padding-left: 1; color: $text-muted; }
     TensorPane #entry { height: auto; }
-    TensorPane #entry:focus-within #chevrons { color: $primary; text-style: bold; }
+    TensorPane #entry:focus-within > #chevrons { color: $primary; text-style: bold; }
     TensorPane #hint { height: 1; padding-left: 5; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
