@@ -33,6 +33,7 @@ from tensorscope.ui.panes.tensor.view import Errand, TensorView
 from tensorscope.ui.widgets.canvas import Canvas
 
 EXAMPLE = StepSource.of_code("x = torch.arange(12.).view(3, 4)", "y = x.transpose(0, 1)")
+_MANY_STEPS = 50
 _INVITATION = Text.assemble(
     "New here? Type ",
     ("x @ y", KEY),
@@ -138,11 +139,11 @@ class TensorPane(SessionPane):
         self.attempt(self._session.work)
 
     def _session_changed(self) -> None:
-        # A long script finishes steps faster than they can be drawn.
+        # A long script finishes steps faster than they can be drawn, and each drawing holds it up.
         if not self._stale:
             self._stale = True
             if self._session.waiting:
-                self.set_timer(0.1, self._catch_up_with_steps)
+                self.set_timer(1 if len(self._session.waiting) > _MANY_STEPS else 0.1, self._catch_up_with_steps)
         if not self._session.waiting:
             self._catch_up_with_steps()
 
