@@ -46,7 +46,9 @@ async def settle(app: TensorscopeApp, pilot: Pilot[None]) -> None:
     """Wait until the engines and the panes have nothing left to do, or a dialog waits for an answer."""
     quiet = 0
     while quiet < 3 and app.is_running:
-        await pilot.pause(0)
+        # A pause sends a message to every widget, which is wasted for as long as an engine works.
+        if not (app.shared.engine.busy or app.shared.jobs.busy):
+            await pilot.pause(0)
         working = len(app.screen_stack) == 1 and any(not worker.is_finished for worker in app.workers)
         # Textual lays a new size out a moment after it is told of it.
         if (
