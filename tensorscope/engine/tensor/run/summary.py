@@ -35,9 +35,10 @@ def summarize_step(run: StatementRun, changes: Changes, names: dict[str, Any], v
 
     record = run.record(effect, variable.name if variable else None, snapshot)
     bound = variables.under(statement.binds) if statement.only_binds else []
-    storage = snapshot.storage if snapshot else None
+    # Asked only of a result without a name, since grouping the variables reads every one of them.
+    storage = snapshot.storage if snapshot and variable and variable.root == LAST_RESULT else None
     warnings = [
-        *run.lost_writes(storage if storage not in variables.groups else None),
+        *run.lost_writes(storage if storage and storage not in variables.groups else None),
         *numpy_steps.lost_writes(statement, names),
         *hazards.overlapping_writes(operations, [v for v in changes.variables if v.root in statement.mentions]),
         *hazards.pinned_storages(bound, [old for old in run.given if old.root in statement.binds], variables),
