@@ -68,6 +68,8 @@ def test_saving_over_the_open_file_leaves_it_whole(tmp_path, either_way, saver, 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 @pytest.mark.parametrize("write", OTHER_WRITES)
 def test_any_other_write_does_what_it_would_and_spares_the_open_tensors(tmp_path, mapped, write):
+    if write == "jit.save" and not hasattr(torch.jit, "save"):
+        pytest.skip("this torch cannot write TorchScript")
     path, twin = tmp_path / "w.npy", tmp_path / "twin" / "w.npy"
     twin.parent.mkdir()
     for each in (path, twin):

@@ -119,6 +119,7 @@ def test_an_exported_program_keeps_its_ties_and_strides(tmp_path):
     assert refusals_under_damage(tmp_path / "p.pt2", tmp_path / "p.pt2") > 10
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "save"), reason="this torch cannot write TorchScript")
 def test_frozen_torchscript_opens_as_its_constants(tmp_path):
     frozen = torch.jit.freeze(torch.jit.script(nn.Sequential(nn.Linear(4, 3), nn.Linear(3, 2)).eval()))
     torch.jit.save(frozen, tmp_path / "f.pt")

@@ -91,6 +91,8 @@ async def test_a_replaced_file_is_read_again_only_with_consent(user, folder):
 )
 @synchronous
 async def test_a_file_that_a_step_read_for_itself_counts_too(user, save, load):
+    if "jit" in load and not hasattr(torch.jit, "save"):
+        pytest.skip("this torch cannot write TorchScript")
     save()
     await user.enter(f"held = {load}", "w = torch.zeros(2)", "w += 1")
     Path("ck").unlink()

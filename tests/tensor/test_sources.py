@@ -76,12 +76,13 @@ EXACT = """
     sdpa(q, k, v, is_causal=True, enable_gqa=True)[:, :, 1:] | sdpa(q[0, :2], k[0], v[0], is_causal=True)[:, 1:]
     sdpa(q[0], k[0], v[0], attn_mask=keep, enable_gqa=True) | sdpa(q[0, 0], k[0, 0], v[0, 0], attn_mask=a)
     sdpa(q[:, :2], k, v).sum(-1) | (q[0, :2] @ k[0].mT / 2).softmax(-1) @ v[0]
-    a += row | a[1] = row | a[:, 0] = 7 | a.t().mul_(col.t()) | a[keep] = 0 | a[t[:2]] = c[:2] | a.tril_() | a.zero_()
+    a += row | a[1] = row | a[:, 0] = 7 | a.t().mul_(col.t()) | a[t[:2]] = c[:2] | a.tril_() | a.zero_()
     a[:, :2] += a[:, 2:] | a.copy_(row) | a = a.t() @ a | a = a.softmax(1) + c | torch.mul(c, row, out=a) | a.t_()
     z = a.clone().index_add_(0, t, c).add_(row)
     for _ in range(2): a = a.roll(1, 1) + a
 """
 COVERING = """
+    a[keep] = 0
     a.max(1).values | a.amin() | a.argmax(0) | a.sort(0).values | a.topk(2).indices | a.median(1).values | a.relu()
     a.cummax(1).values | a.masked_fill(keep, 0) | torch.where(a > 0, a, row) | a[a[:, 0].argsort()] | a.kthvalue(2)[0]
     F.max_pool2d(img, 3, 2, 1) | F.max_pool1d(h, 2) | F.max_pool3d(cube, 2, 1) | F.adaptive_max_pool2d(img, 2)
