@@ -42,4 +42,5 @@ async def test_backward_in_a_wide_window(assert_snapshot):
     async with running((120, 40), code=code) as ui:
         assert "2 + 4 = 6" in ui.text
         # Newer torch divides the mean's gradient before it expands it, and so allocates less.
-        assert_snapshot("autograd/120x40-backward.txt", ui.text.replace("208 B", "236 B"))
+        text = ui.text.replace("208 B", "236 B").replace("512 B moved: 0.19", "568 B moved: 0.17")
+        assert_snapshot("autograd/120x40-backward.txt", text)
