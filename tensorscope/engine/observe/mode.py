@@ -24,6 +24,8 @@ _Hook = Callable[..., None]
 _Accounting = Callable[[StorageTable, OpEvent], None]
 _Plan = tuple[OpInfo, Callable[..., Any] | None, bool, list[_Hook], list[_Hook], list[_Hook], _Accounting | None]
 """An operation, its direct kernel, whether it is composite, the guards, the hooks before and after, the accounting."""
+Kernels = Callable[..., Any]
+"""Gives an operation's result, from its OpInfo and then its own arguments."""
 _NEW = OpEffect.NEW
 # Frequent operations whose kernels, like those of views and pointwise ones, call no other that could be affected.
 _SELF_CONTAINED = {"_local_scalar_dense", "_unsafe_view", "addmm", "bmm", "empty", "mean", "mm", "sum"}
@@ -41,10 +43,16 @@ class Observer(torch_private.DispatchMode):
     ...     y = x.t().contiguous()
     t VIEW
     clone COPY
+
+    A fake run gives `kernels` to use in place of torch's, and no subscribers. An observer that is entered inside it
+    then sees what it would see in a real run.
     """
 
-    def __init__(self, *subscribers: Subscriber, storages: StorageTable | None = None) -> None:
+    def __init__(
+        self, *subscribers: Subscriber, storages: StorageTable | None = None, kernels: Kernels | None = None
+    ) -> None:
         super().__init__()
+        self._kernels = kernels
         self.storages = StorageTable() if storages is None else storages
         self.bugs: list[str] = []
         """A sentence for the user, if a subscriber has failed."""
@@ -87,7 +95,7 @@ class Observer(torch_private.DispatchMode):
                 blame = finder.note_new_nodes(sys._getframe(1))
             elif info.effect is _NEW and account:
                 blame = finder.blame(sys._getframe(1))
-        if kernel and not (account or after or before or guards):
+        if kernel and not (account or after or before or guards or is_composite):
             try:
                 return kernel(*args, **kwargs)
             except Exception as error:
@@ -126,14 +134,15 @@ class Observer(torch_private.DispatchMode):
         info = OpInfo.of(op)
         before, after = ([each for each in hooked if each.watches(info)] for hooked in (self._before, self._after))
         is_composite = not torch_private.is_higher_order(op) and torch_private.is_composite(op)
+        kernel = partial(self._kernels, info) if self._kernels else None if is_composite else _direct_kernel(info)
         self._plans[id(op)] = plan = (
             info,
-            None if is_composite else _direct_kernel(info),
+            kernel,
             is_composite,
             [each.before for each in before if isinstance(each, Guard)],
             [each.before for each in before if not isinstance(each, Guard)],
             [each.after for each in after],
-            _accounting_for(info),
+            None if self._kernels else _accounting_for(info),
         )
         return plan
 

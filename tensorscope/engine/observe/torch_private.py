@@ -359,13 +359,10 @@ def storage_at(address: int, device: torch.device, nbytes: int) -> Any:
 @cache
 def empty_on(device: torch.device, dtype: torch.dtype, inference: bool) -> torch.Tensor:
     """A plain tensor whose device keeps its index, which `torch.empty` drops for the CPU."""
-
-    class Wrapper(torch.Tensor):
-        __torch_dispatch__ = classmethod(lambda *args: NotImplemented)  # type: ignore[assignment]
-
     with unwatched(), without_modes():
         empty = torch.empty(0, dtype=dtype, device="cpu")
-        empty.data = torch.Tensor._make_wrapper_subclass(Wrapper, (0,), dtype=dtype, device=device)
+        # Only a wrapper subclass takes its device as given. Any such class will do, since it runs no operation.
+        empty.data = torch.Tensor._make_wrapper_subclass(FakeTensor, (0,), dtype=dtype, device=device)
     return empty
 
 

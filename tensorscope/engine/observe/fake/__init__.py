@@ -18,6 +18,7 @@ from tensorscope.engine.observe import torch_private
 from tensorscope.engine.observe.fake import calls, cuda_api, files, kernels
 from tensorscope.engine.observe.fake.operations import FakeOperations, NeedsValues
 from tensorscope.engine.observe.fake.run import FakeRun
+from tensorscope.engine.observe.mode import Observer
 
 __all__ = ["FakeRun", "NeedsValues", "fake_mode", "needs_values"]
 
@@ -41,7 +42,7 @@ def fake_mode(gpu: Gpu | None = None, as_on_cuda: bool = True) -> Iterator[FakeR
         files.protect_checkpoints(run)
         if gpu:
             cuda_api.pretend_to_have(gpu, run)
-        stack.enter_context(FakeOperations(run))
+        stack.enter_context(Observer(kernels=FakeOperations(run).run))
         calls.redirect(run)
         yield run
 

@@ -53,16 +53,14 @@ class _Prediction:
     """These two are of all that it allocates or overwrites."""
 
 
-class FakeOperations(torch_private.DispatchMode):
-    """Enter it before the observer, which then sees what it would see in a real run."""
-
+class FakeOperations:
     def __init__(self, run: FakeRun) -> None:
-        super().__init__()
         self._run = run
         self._predictions: dict[object, _Prediction] = {}
 
-    def __torch_dispatch__(self, op: Op, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
-        kwargs, info = kwargs or {}, OpInfo.of(op)
+    def run(self, info: OpInfo, /, *args: Any, **kwargs: Any) -> Any:
+        """The observer calls this in place of torch's kernel."""
+        op = info.op
         if torch_private.is_higher_order(op):
             raise NeedsValues(f"{info.name} runs only when compiled, which fake tensors cannot follow")
         if info.effect is OpEffect.VIEW and not torch.is_inference_mode_enabled():
@@ -71,8 +69,6 @@ class FakeOperations(torch_private.DispatchMode):
             inputs = tensors_in([*args, *kwargs.values()])
             if any(map(torch_private.is_wrapper, inputs)):
                 return NotImplemented
-            if torch.is_inference_mode_enabled() and torch_private.can_run_in_parts(op, inputs):
-                return torch_private.run_with_callers_state(op, args, kwargs, in_parts_under=self)
             device = kwargs.get("device") or _common_device(inputs)
             if device == _META or _touches_no_elements(info):
                 return op(*args, **kwargs)
