@@ -56,10 +56,6 @@ def answer(terminal, key):
     return terminal.last_output - pressed, len(terminal.output) - size
 
 
-def typical(terminal, keys):
-    return median(answer(terminal, key)[0] for key in keys)
-
-
 def compared(terminal, other, keys):
     """The ratio of the median times, and the first one's most bytes. They take turns, and so meet the same load."""
     ours, others = zip(*((answer(terminal, key), answer(other, key)) for key in keys), strict=True)
@@ -217,22 +213,27 @@ def scaling():
     import torch
     from safetensors.torch import save_file
 
+    @contextmanager
     def browsing(path, ready):
         with opened([*APP, str(path)], ready) as terminal:
             terminal.send(CTRL_T + "\x1b[H")
             terminal.drain(0.5)
-            return typical(terminal, [DOWN] * 8 + [UP] * 8)
+            yield terminal
+
+    def script(count):
+        path = Path(folder, f"steps{count}.py")
+        path.write_text("".join(f"x{n} = torch.arange(12).view(3, 4) + {n}\n" for n in range(count)))
+        return browsing(path, f"x{count - 1}[0, 0]")
+
+    def checkpoint(count):
+        save_file({f"w{n}": torch.randn(8, 8) for n in range(count)}, path := Path(folder, f"w{count}.safetensors"))
+        return browsing(path, "w0[0, 0]")
 
     with tempfile.TemporaryDirectory() as folder:
-        script, tensors, steps, files = Path(folder, "steps.py"), Path(folder, "w.safetensors"), [], []
-        for count in (10, 5000):
-            script.write_text("".join(f"x{n} = torch.arange(12).view(3, 4) + {n}\n" for n in range(count)))
-            steps.append(browsing(script, f"x{count - 1}[0, 0]"))
-        for count in (10, 10_000):
-            save_file({f"w{n}": torch.randn(8, 8) for n in range(count)}, tensors)
-            files.append(browsing(tensors, "w0[0, 0]"))
-    yield "a key among 5,000 steps ÷ among ten", steps[1] / steps[0], "×", "at most 1.2"
-    yield "a key among 10,000 tensors ÷ among ten", files[1] / files[0], "×", "at most 1.2"
+        for among, count, opening in (("steps", 5000, script), ("tensors", 10_000, checkpoint)):
+            with opening(count) as many, opening(10) as ten:
+                ratio, _ = compared(many, ten, ([DOWN] * 8 + [UP] * 8) * 2)
+            yield f"a key among {count:,} {among} ÷ among ten", ratio, "×", "at most 1.2"
 
 
 PARTS = (starting, moving, lighting, flipping, following, holding, previewing, looping, scaling)

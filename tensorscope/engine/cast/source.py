@@ -12,7 +12,7 @@ from tensorscope.core.formats import FLOAT4, codec
 from tensorscope.engine.arrays import Array, dtype_name, layout_of
 from tensorscope.engine.cast.quantized import Scales
 
-CHUNK = 1 << 18  # Smaller chunks spend their time in Python, and larger ones leave the CPU's cache.
+CHUNK = 1 << 17  # Smaller chunks spend their time in Python, and larger ones leave the CPU's cache.
 Region = tuple[slice, ...]
 """A start and a stop for every dim."""
 

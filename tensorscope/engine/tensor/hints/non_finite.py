@@ -4,7 +4,7 @@ Many do not: `where(x > 0, x.log(), 0)` drops its own, and so do several of auto
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeGuard
 
@@ -67,8 +67,7 @@ class NonFinite(Rule):
         self.blamed_node: int | None = None
         self.holder = ""
         """The variable that the hint is about."""
-        self.is_scaled = False
-        """A loss scaler lets gradients overflow on purpose, to find its scale."""
+        self._saw_scaler = False
         self._sources = context.history.non_finite
         self._reached: dict[Storage, NonFiniteSource] = {}
         """What this step's own NaNs and infinities have spread to, and what any has spread to in backward."""
@@ -82,7 +81,7 @@ class NonFinite(Rule):
 
     def applies(self, event: OpEvent) -> bool:
         if event.info.name.startswith(_SCALER):
-            self.is_scaled = True
+            self._saw_scaler = True
             return False
         # Memory from `empty` may hold anything.
         unfilled = self.context.names.storages.unfilled_bytes
@@ -126,15 +125,23 @@ class NonFinite(Rule):
         number = self._nodes_seen - 1 if made_node else None
         return NonFiniteSource(op, what, _way_out(event, made), place, number)
 
-    def what_lasted(self, names: TensorNames, was_cut_short: bool) -> tuple[str, Line | None] | None:
+    def what_lasted(
+        self, names: TensorNames, scope: Mapping[str, object], was_cut_short: bool
+    ) -> tuple[str, Line | None] | None:
         """The hint and its line."""
+
+        def is_meant(source: NonFiniteSource) -> bool:
+            """A loss scaler lets gradients overflow on purpose, to find its scale."""
+            scalers = (issubclass(type(each), torch.GradScaler) for each in scope.values())
+            return bool(source.backward_of) and (self._saw_scaler or any(scalers))
+
         for name, tensor, source in self._holders(names):
-            if _is_broken(tensor) and not (self.is_scaled and source.backward_of):
+            if _is_broken(tensor) and not is_meant(source):
                 count = int((~tensor.isfinite()).sum())
                 kind = "NaN" if tensor.isnan().sum() == count else "NaN or inf" if tensor.isnan().any() else "inf"
                 self.holder, is_last = name, name.partition(".")[0] == LAST_RESULT
                 return self._report(f"{'The result' if is_last else name} is {kind}{share(~tensor.isfinite())}", source)
-        if self._shown and not (self.is_scaled and self._shown.backward_of):
+        if self._shown and not is_meant(self._shown):
             return self._report("A value is not finite", self._shown)
         return self._found_too_late(names) if was_cut_short else None
 

@@ -107,6 +107,5 @@ class HintWatcher(Subscriber):
         """Call once the variables have been read again. Only then is it known whether a NaN has lasted."""
         was_cut_short = self._operations_left <= 0 or self._elements_left <= 0
         self.found = {kind: found for kind, found in self.found.items() if not self._rules[kind].is_excused}
-        self.non_finite.is_scaled |= any(issubclass(type(each), torch.GradScaler) for each in scope.values())
-        if found := self.non_finite.what_lasted(names, was_cut_short):
+        if found := self.non_finite.what_lasted(names, scope, was_cut_short):
             self.found = {HintKind.NON_FINITE: found, **self.found}
