@@ -122,13 +122,17 @@ class StepList(Canvas, can_focus=True):
             own([steps.step_line(step, index + 1, width, selected=True)]),
             own(steps.details(step, width)),
         )
-        table = enumerate(steps.stage_table(step, width, self.stage), start=-1)
-        stages: list[Line] = [(text, index, n if 0 <= n < len(step.stages) else None) for n, text in table]
+
+        def stages() -> list[Line]:
+            table = enumerate(steps.stage_table(step, width, self.stage), start=-1)
+            return [(text, index, n if 0 <= n < len(step.stages) else None) for n, text in table]
+
         if self.has_focus or self.opened or self.stage is not None:
-            inside = own(steps.code_lines(step)) + stages
+            inside = own(steps.code_lines(step)) + stages()
             return headline + (details + inside if step.error else inside + details)
         chain = own(steps.chain(step))
-        for form in (stages if steps.worth_opening(step) else chain, chain):
+        # A model's call has hundreds of stages, and drawing them only to find that they do not fit slows every key.
+        for form in (stages() if len(step.stages) < height and steps.worth_opening(step) else chain, chain):
             if len(headline + form + details) <= height:
                 return headline + form + details
         return headline + chain + own(steps.details(step, width, terse=True))
