@@ -193,6 +193,15 @@ def test_every_choice_fills_the_page_exactly_and_keeps_the_cursor_within_reach(p
             assert 0 <= found[1] < found[0].facts.slots
 
 
+def test_the_cursor_leaves_an_input_that_no_longer_fits(prompt):
+    prompt.run("b, c, d = x + 1, x + 2, x + 3", "e = x + b + c + d")
+    scene = Scene(prompt.details("e"))
+    scene.activate(filled(prompt, scene, (200, 30)).pictures[3])
+    assert scene.active.name == "d"
+    filled(prompt, scene, (60, 20))
+    assert scene.active is scene.result
+
+
 def test_no_other_elements_sources_stay_lit_while_the_engine_is_busy(prompt):
     prompt.run(*PRODUCT)
     scene = Scene(prompt.details("c"))

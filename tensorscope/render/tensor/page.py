@@ -55,6 +55,8 @@ class Page:
             self._arrange(largest)
         if self._about_below and scene.result.show_cursor:
             self.strip.grow_to(self.heights.storage - 2)
+        if scene.active not in self.pictures:  # A smaller window has no room for the input that had the cursor.
+            scene.activate(result)
 
     def _arrange(self, largest: CellSize) -> None:
         scene, heights = self.scene, self.heights
@@ -71,20 +73,15 @@ class Page:
     def shows_layout(self) -> bool:
         return self._about_above or self._about_below
 
-    def _has_panel(self, picture: Picture) -> bool:
-        return any(panel.picture is picture for panel in self.row.panels)
-
     def _inside(self, picture: Picture) -> tuple[int, int, CellSize]:
         width = next(panel.width for panel in self.row.panels if panel.picture is picture)
         return width - 2, self.heights.grids - 2, self.row.largest_cell
 
     def drawing(self, picture: Picture) -> Drawing | None:
-        """None too for a picture that has no panel on this page."""
-        return panels.drawing(picture, *self._inside(picture)) if self._has_panel(picture) else None
+        return panels.drawing(picture, *self._inside(picture))
 
     def zoom_level(self, picture: Picture) -> int:
-        is_drawn = picture.layout.numel and self._has_panel(picture)
-        return panels.zoom_level(picture, *self._inside(picture)) if is_drawn else 0
+        return panels.zoom_level(picture, *self._inside(picture)) if picture.layout.numel else 0
 
     def slots(self, picture: Picture) -> Iterator[int]:
         """Those whose cells are drawn."""
