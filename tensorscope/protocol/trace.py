@@ -77,6 +77,8 @@ class Growth(BlamedLine):
     """The name that keeps them alive, such as `model.history`, if one was found."""
     through_graph: bool
     """The holder has tensors with an autograd graph, which keeps these."""
+    through_view: bool = False
+    """The holder has only small views of these, each of which keeps its whole storage."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,6 +185,9 @@ class NonFinite(BlamedLine):
     module: str | None
     inputs: list[ValueRange]
     cause: str
+    node: str | None = None
+    """The autograd node that backward was in, such as `SqrtBackward0`."""
+    fix: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,8 @@ import torch
 
 from tensorscope.core.errors import InputError
 from tensorscope.core.train.trace_options import read_trace_options
+from tensorscope.protocol.memory import BytesByKind
+from tensorscope.protocol.trace import Compute, Findings, Memory
 from tensorscope.render.trace.printed import printed_report
 from tests.trace.test_memory import loop
 
@@ -49,6 +51,21 @@ def test_a_run_that_did_too_little_gets_no_verdict(profile, source, words):
     found = profile(source, fake="on")
     text = " ".join(printed_report(found, 100).plain.split())
     assert found.memory.fits is None and words in text and "✓" not in text and "With --fake" not in text
+
+
+@pytest.mark.parametrize(
+    ("held", "words"),
+    [
+        ((4, 8, 0, 100, 2), "At least 29.5 GB must go, and activations hold 100 GB"),
+        ((30, 60, 0, 20, 4), "a smaller batch will not help"),
+        ((20, 40, 0, 0, 25), "needs 85 GB; the H100 holds 84.5 GB"),
+    ],
+)
+def test_a_peak_that_does_not_fit_says_what_is_to_blame(held, words):
+    by_kind = BytesByKind(*(each * 10**9 for each in held))
+    memory = Memory("cuda:0", by_kind.total, None, [], by_kind, [], [], "H100", 85_500_000_000, fits=False)
+    text = printed_report(Findings(memory=memory, compute=Compute(3, 0, 0, 0, [], [], [], None)), 300).plain
+    assert words in text and ("→" in text) == bool(by_kind.activations)
 
 
 def test_a_script_that_leaks_fits_only_for_now(profile):

@@ -129,6 +129,15 @@ def test_a_leak_has_a_rate_and_a_holder(profile, extra, holder, through_graph, p
 
 
 @pytest.mark.parametrize(
+    ("extra", "is_sliced"),
+    [("kept.append(out.detach()[-1])", True), ("kept += out.detach()", False), ("kept.append(out.detach())", False)],
+)
+def test_a_leak_through_small_views_is_told_to_clone(profile, extra, is_sliced):
+    found = profile(loop(extra), steps="3")
+    assert found.memory.growth[0].through_view == is_sliced == ("keep .clone()" in printed_report(found, 200).plain)
+
+
+@pytest.mark.parametrize(
     "extra",
     ["kept = [*kept[-2:], out.detach()]", "kept.append(loss.item())", "best = out.clone() if step == 3 else None"],
 )

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tensorscope.render.trace.printed import printed_report
@@ -52,6 +54,19 @@ def test_where_it_first_appears(profile, source, line, kind, backward):
 )
 def test_the_cause(profile, source, words):
     assert words in profile(source, nan="on").non_finite.cause
+
+
+@pytest.mark.parametrize(
+    ("result", "words"),
+    [
+        ("w.sqrt()", "div inside SqrtBackward0.*sqrt has no finite slope at 0"),
+        ("w ** 0.5", "This power has no finite slope at 0"),
+        ("(w + 1).acos()", "acos has no finite slope at ±1"),
+    ],
+)
+def test_backward_names_the_forward_function_and_the_way_out(profile, result, words):
+    found = profile(f"w = torch.zeros(3, requires_grad=True)\n({result}).sum().backward()", nan="on")
+    assert re.search(rf"✗ infinity at \S+:3.*{words}", printed_report(found, 200).plain, re.DOTALL)
 
 
 @pytest.mark.parametrize(

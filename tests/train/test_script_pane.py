@@ -50,6 +50,14 @@ async def test_a_report_has_its_chart_lines_and_source(report, assert_snapshot):
 
 
 @synchronous
+async def test_a_report_that_found_a_nan_opens_on_it(profile, tmp_path):  # noqa: F811
+    found = profile("torch.zeros(3, requires_grad=True).sqrt().sum().backward()", nan="on")
+    (tmp_path / "run.json").write_text(report_json(TraceReport(found, "train0.py")))
+    async with running(pane="train", settings={"report": str(tmp_path / "run.json")}) as ui:
+        assert "[nan]" in ui.text and "no finite slope" in ui.text
+
+
+@synchronous
 async def test_the_releases_report_opens_and_can_be_saved(tmp_path):
     async with running(pane="train", settings={"report": str(RELEASED)}) as ui:
         assert "heads.py:3" in ui.text and "The file is not here" in ui.text
@@ -76,7 +84,7 @@ async def test_a_script_runs_shows_its_output_and_reports_when_stopped(tmp_path,
         await ui.pilot.press("enter")
         await until("[b]ready ['--steps', '2']")
         await ui.press("ctrl+c")
-        assert "exit code 130" in ui.text and "stopped" in ui.text and "4,000 B  my train.py:2" in ui.text
+        assert "stopped early" in ui.text and "✗" not in ui.text and "4,000 B  my train.py:2" in ui.text
 
 
 @synchronous

@@ -22,6 +22,8 @@ _SCALER_CHECK = "_amp_foreach_non_finite_check_and_unscale_"
 _SCALED = "A loss scaler is in use, which expects this now and then: it skips the step and lowers its scale."
 _BROUGHT_IN = "No operation that was watched made it: it came in with the data or with the weights."
 _NEAR_ZERO = ("div", "addcdiv", "reciprocal", "rsqrt", "log", "log2", "log10")
+_STEEP_AT_ZERO = ("sqrt", "rsqrt", "log", "log2", "log10")
+_STEEP_AT_ONE = ("acos", "asin", "atanh")
 
 
 class FirstNonFinite(Subscriber):
@@ -81,9 +83,10 @@ class FirstNonFinite(Subscriber):
         else:
             inputs = list(map(_range_before, self._inputs[:_MOST_INPUTS]))
         step, dtype = self._current_step(), _name(made.result.dtype)
-        return NonFinite(
+        found = NonFinite(
             *sites.blamed(event.blame), event.info.name, step, made.kind, dtype, node is not None, module, inputs, cause
         )
+        return found if node is None else replace(found, node=node.name(), fix=_fix_for_slope(event, node.name()))
 
     def _running_module(self) -> str | None:
         """Such as `layers.3.mlp (MLP)`, by its path within the outermost module that is running."""
@@ -116,6 +119,21 @@ def _cause(event: OpEvent, made: MadeNonFinite) -> str:
     if not event.info.is_pointwise and highest > math.sqrt(torch.finfo(made.result.dtype).max):
         return "The inputs are finite, but so large that their products can overflow inside the operation."
     return "The inputs are finite, but the operation is not defined for them, as for 0 ÷ 0 or the root of a negative."
+
+
+def _fix_for_slope(event: OpEvent, node: str) -> str | None:
+    """Backward's own operation, often a division, appears nowhere in the user's line, so name the forward one."""
+    forward, exponent = node.partition("Backward")[0].lower(), event.argument("exponent")
+    is_root = forward == "pow" and isinstance(exponent, int | float) and exponent < 0
+    if forward in _STEEP_AT_ZERO or is_root:
+        way_out = "at 0, so keep its input above 0, as with clamp(min=1e-6)"
+    elif forward in _STEEP_AT_ONE:
+        way_out = "at ±1, so clamp its input to just inside them"
+    else:
+        return None
+    return (
+        f"{'This power' if is_root else forward} has no finite slope {way_out}. A where() on its result does not help."
+    )
 
 
 def _name(dtype: torch.dtype) -> str:

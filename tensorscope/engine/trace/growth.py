@@ -161,4 +161,5 @@ def _growth(piled: list[TracedAllocation], per_step: int | None, holder: Holder 
         device=device_name(largest.device),
         holder=holder.name if holder else None,
         through_graph=bool(holder and holder.through_graph),
+        through_view=bool(holder and holder.through_view),
     )

@@ -6,7 +6,7 @@ No property or other code of the user's runs, and nothing that is walked is kept
 import gc
 import inspect
 import sys
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ from tensorscope.engine.observe.storages import Storage, dense_parts
 
 _MOST_OBJECTS = 300_000
 _MOST_NAMED_KEYS = 32
+_SMALL_VIEW = 0.5
 _UNSHARED = 3
 """The references to a frame's locals while we count them, unless the code has kept its `locals()`."""
 _ATOMS = (str, bytes, int, float, bool, type(None))
@@ -33,6 +34,7 @@ class Holder:
     count: int
     """How many of the storages it holds."""
     through_graph: bool
+    through_view: bool
 
 
 def find_holder(storages: Iterable[Storage]) -> Holder | None:
@@ -51,6 +53,8 @@ def find_holder(storages: Iterable[Storage]) -> Holder | None:
 def _largest_holder(variables: Iterable[tuple[str, Any]], wanted: set[int]) -> Holder | None:
     held: Counter[str] = Counter()
     with_graph: Counter[str] = Counter()
+    share_read: dict[str, dict[int, float]] = defaultdict(dict)
+    """For each name, how much of each of its storages its own tensors read."""
     seen: dict[int, object] = {}
     queue = deque((name, value, False) for name, value in variables)
     with torch_private.without_modes(), torch_private.unwatched():
@@ -60,10 +64,15 @@ def _largest_holder(variables: Iterable[tuple[str, Any]], wanted: set[int]) -> H
                 continue
             seen[id(value)] = value
             if issubclass(type(value), torch.Tensor):
-                for owner in wanted.intersection(id(part.untyped_storage()) for part in dense_parts(value)):
-                    wanted.remove(owner)
-                    held[name] += 1
-                    with_graph[name] += in_graph or value.grad_fn is not None
+                for part in dense_parts(value):
+                    storage = part.untyped_storage()
+                    if (owner := id(storage)) in wanted:
+                        wanted.remove(owner)
+                        held[name] += 1
+                        with_graph[name] += in_graph or value.grad_fn is not None
+                        share_read[name][owner] = float(in_graph)
+                    if owner in share_read[name]:
+                        share_read[name][owner] += part.numel() * part.element_size() / max(1, storage.nbytes())
                 if value.grad_fn is not None:
                     queue.append((name, value.grad_fn, True))
             elif in_graph:
@@ -73,7 +82,9 @@ def _largest_holder(variables: Iterable[tuple[str, Any]], wanted: set[int]) -> H
             else:
                 queue += ((path, item, False) for path, item in _members(name, value) if type(item) not in _ATOMS)
     for name, count in held.most_common(1):
-        return Holder(name, count, 2 * with_graph[name] > count)
+        # The walk ends at the first view of the last storage, so one alone proves nothing.
+        sliced = sum(share <= _SMALL_VIEW for share in share_read[name].values())
+        return Holder(name, count, 2 * with_graph[name] > count, sliced > max(1, count / 2))
     return None
 
 

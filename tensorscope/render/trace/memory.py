@@ -31,7 +31,7 @@ def verdict(memory: Memory) -> Text:
     if memory.fits is None:
         return plain(f"? cannot tell if it fits the {memory.gpu}", f"{STRONG} {CAUTION}")
     needs = f"needs {'at least ' * bool(memory.doubt)}{size(memory.peak_bytes)}"
-    holds = plain(f"; the {memory.gpu} holds {size(memory.gpu_bytes)}")
+    holds = plain(f"; the {memory.gpu} holds {size(_capacity(memory))}")
     if not memory.fits:
         return Text.assemble((f"✗ {needs}", f"{STRONG} {BAD}"), holds)
     if _is_tight(memory):
@@ -45,8 +45,13 @@ def _growth_on_device(memory: Memory) -> int:
     return sum(row.bytes_per_step or 0 for row in memory.growth if row.device == memory.device)
 
 
+def _capacity(memory: Memory) -> int:
+    """What is left for tensors, which is also the figure that Budget gives."""
+    return max(0, (memory.gpu_bytes or 0) - CUDA_ALLOWANCE)
+
+
 def _is_tight(memory: Memory) -> bool:
-    return memory.peak_bytes + CUDA_ALLOWANCE > _TIGHT * (memory.gpu_bytes or 0)
+    return memory.peak_bytes > _TIGHT * _capacity(memory)
 
 
 def _when(memory: Memory, steps: int) -> str:
@@ -71,6 +76,8 @@ def memory_section(memory: Memory, steps: int) -> Section:
 
 def _remarks(memory: Memory) -> list[Text]:
     remarks = [plain(memory.doubt, CAUTION)] if memory.doubt else []
+    if memory.fits is False and (way_to_fit := _way_to_fit(memory)):
+        remarks.append(Text(f"→ {way_to_fit}", GOOD))
     if failed := memory.out_of_memory:
         within = f", called from {place(failed.caller)}" if failed.caller else ""
         remarks.append(plain(f"✗ It ran out of memory at {place(failed)}{within}: {failed.code}", BAD))
@@ -82,12 +89,31 @@ def _remarks(memory: Memory) -> list[Text]:
         told = "The script put nothing on a GPU, so this is what the CPU's kernels need, with the data on the host."
         remarks.append(Text(told, CAUTION))
     if memory.gpu and memory.fits is not None:
-        told = f"The verdict sets {size(CUDA_ALLOWANCE)} aside for CUDA itself"
+        told = f"Of the card's {size(memory.gpu_bytes or 0)}, {size(CUDA_ALLOWANCE)} is set aside for CUDA itself"
         is_close = memory.fits and _is_tight(memory)
         remarks.append(Text(told + (", but gaps between allocations may take the rest." if is_close else "."), MUTED))
     if memory.by_kind.scratch > _LEAST_SHARE * memory.peak_bytes:
         remarks.append(Text(OTHER_MEANS, MUTED))
     return remarks
+
+
+def _way_to_fit(memory: Memory) -> str:
+    """Only a bound, since the peak may come at another moment once this one is lower."""
+    held, excess = memory.by_kind, memory.peak_bytes - _capacity(memory)
+    if excess <= 0:
+        return ""
+    if held.parameters + held.optimizer + held.gradients > _capacity(memory):
+        return (
+            "The weights, their gradients and the optimizer's state alone are too large, so a smaller batch will not "
+            "help. tensorscope budget compares ZeRO, FSDP and LoRA."
+        )
+    if held.activations <= max(excess, held.scratch):
+        return ""
+    leak = "mending the growth, " * bool(_growth_on_device(memory))
+    return (
+        f"At least {size(excess)} must go, and activations hold {size(held.activations)}. "
+        f"Try {leak}a smaller batch with accumulation, or checkpointing."
+    )
 
 
 def live_entries(lines: Sequence[LiveLine], whole: int) -> list[Entry]:
@@ -120,7 +146,7 @@ def growth_section(memory: Memory, steps: int) -> Section:
     if each_step:
         lead = Text(f"⚠ {size(each_step)} a step", f"{STRONG} {CAUTION}")
         if memory.fits and memory.gpu_bytes and (on_device := _growth_on_device(memory)):
-            left = max(0, memory.gpu_bytes - CUDA_ALLOWANCE - memory.peak_bytes) // on_device
+            left = max(0, _capacity(memory) - memory.peak_bytes) // on_device
             remarks.append(plain(f"At this rate the {memory.gpu} is full after {plural(left, 'more step')}."))
     elif memory.growth:
         lead = Text(f"⚠ {size(sum(row.bytes for row in memory.growth))} piles up", f"{STRONG} {CAUTION}")
@@ -145,10 +171,12 @@ def _growth_entry(row: Growth, memory: Memory) -> Entry:
     else:
         amount, told = row.bytes_per_step, f"That much more with each step: so far {so_far}."
     advice = ["Keep .item() or .detach() of it, or compute it under torch.no_grad()."] * row.through_graph
+    advice += ["A view keeps its whole storage alive, so keep .clone() of the slice."] * row.through_view
+    how = ", through its graph" if row.through_graph else ", through slices" * row.through_view
     return Entry(
         Text(f"+{size(amount)}", STRONG),
         row,
         held,
-        [held + ", through its graph" * row.through_graph, plain(told)],
+        [held + how, plain(told)],
         advice=advice,
     )

@@ -20,7 +20,7 @@ from tensorscope.protocol.trace import (
 from tensorscope.render.styles import BAD, CAUTION, GOOD, MUTED, STRONG
 from tensorscope.render.text import dotted, plain, wrapped
 from tensorscope.render.trace.compute import compute_section
-from tensorscope.render.trace.entries import Entry, Section, shape_in_words
+from tensorscope.render.trace.entries import Entry, Section, place, shape_in_words
 from tensorscope.render.trace.memory import growth_section, memory_section, verdict
 
 SECTION_NAMES = ("memory", "growth", "compute", "copies", "nan", "fake", "notes")
@@ -37,8 +37,9 @@ def headline(findings: Findings, title: str | Text, width: int) -> list[Text]:
     answers = [verdict(findings.memory)] if findings.memory else []
     if findings.memory and findings.memory.out_of_memory:
         answers.append(Text("✗ out of memory", f"{STRONG} {BAD}"))
-    if findings.non_finite:
-        answers.append(Text(f"✗ {_NAMES[findings.non_finite.kind]}", f"{STRONG} {BAD}"))
+    if found := findings.non_finite:
+        where = f" at {place(found, name_only=True)}" * bool(found.line)
+        answers.append(plain(f"✗ {_NAMES[found.kind]}{where}", f"{STRONG} {BAD}"))
     if findings.memory and findings.memory.growth:
         answers.append(Text("⚠ memory grows", f"{STRONG} {CAUTION}"))
     whole = dotted([title, ran, *answers])
@@ -131,10 +132,12 @@ def _non_finite_section(found: NonFinite | None, steps: int) -> Section:
         return Section("nan", "NaN and infinity", Text("none, apart from masks", GOOD))
     when = f" in step {found.step:,}" * bool(steps or found.step > 1) + ", during backward" * found.backward
     lead = Text.assemble((f"✗ the first {_NAMES[found.kind]}", f"{STRONG} {BAD}"), f" came{when}" * bool(when))
-    facts = plain(f"{found.op}, in {found.dtype}")
+    facts = plain(found.op + f" inside {found.node}" * bool(found.node) + f", in {found.dtype}")
     details = [facts + plain(f", in the module {found.module}" if found.module else ""), plain(found.cause)]
     details += map(_range_line, found.inputs)
-    entry = Entry(Text(_NAMES[found.kind], f"{STRONG} {BAD}"), found, facts, details)
+    entry = Entry(
+        Text(_NAMES[found.kind], f"{STRONG} {BAD}"), found, facts, details, advice=[found.fix] if found.fix else []
+    )
     return Section("nan", "NaN and infinity", lead, entries=[entry])
 
 

@@ -22,12 +22,20 @@ from tensorscope.ui.widgets.rows import Rows
 from tensorscope.ui.widgets.worksheet import Tabbed
 
 OUTPUT = "output"
+_INTERRUPTED = 130
+"""The exit code after ctrl+c, which is the usual way to end a long script."""
 _WELCOME = (
     "Name a training script, with its arguments, and press enter. It runs as it is, and the report shows by line what "
     "holds the peak memory, what leaks, where the FLOPs go and what is copied.",
     "With fake on, tensors have shapes and no data, so a script that was written for a GPU runs on any machine and is "
     "told whether it fits. ctrl+o opens a script, or a report from tensorscope trace --report.",
 )
+
+
+def _ending(exit_code: int) -> Text:
+    if exit_code == _INTERRUPTED:
+        return Text("stopped early", MUTED)
+    return Text(f"✗ exit code {exit_code}" * bool(exit_code), BAD)
 
 
 def _advice(note: str) -> Text:
@@ -58,11 +66,12 @@ class ReportLines(Rows, Tabbed):
         self._files: dict[str, list[str]] = {}
 
     def take(self, report: TraceReport | None, view: str = "") -> None:
-        """Shows `view` if the report has it, and otherwise its first."""
+        """Shows `view` if the report has it, and otherwise the NaN that it found, or its first part."""
         self.report, self._files = report, {}
         self._sections = {section.name: section for section in sections_of(report.findings)} if report else {}
         self.names = (*self._sections, *[OUTPUT] * (any(self.output) or not report))
-        self.show(view if view in self.names else self.names[0])
+        has_nan = report and report.findings.non_finite and "nan" in self.names
+        self.show(view if view in self.names else "nan" if has_nan else self.names[0])
 
     def show(self, view: str | int, index: int | None = None) -> None:
         """A word names a view. `Rows` calls it with a count, when the cursor moves."""
@@ -117,8 +126,7 @@ class ReportLines(Rows, Tabbed):
             return self._output_lines(width)
         self._widths = column_widths(self._entries, width)
         rank = f"rank {self.report.rank}" * (self.report.rank is not None)
-        failed = Text(f"✗ exit code {self.report.exit_code}", BAD) if self.report.exit_code else ""
-        title = dotted([plain(Path(self.report.script).name or "trace", KEY), rank, failed])
+        title = dotted([plain(Path(self.report.script).name or "trace", KEY), rank, _ending(self.report.exit_code)])
         top = headline(self.report.findings, title, width)
         return summary_lines(self._sections[self.view], top, width, self.size.height)
 
