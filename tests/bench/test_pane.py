@@ -42,13 +42,17 @@ async def test_a_plan_has_its_points_before_the_device_is_known():
     settings = {"view": "roofline", "shape": "4096", "dtype": "bf16", "kernel": "relu"}
     async with running((80, 24), pane="bench", settings=settings) as ui:
         assert all(words in ui.text for words in ("kernels at best", " relu ", "4096³"))
+        await ui.press("e", "ctrl+u", "64 256 1024 4096", "escape")
+        assert "shape 64 256 1024 4096 " in ui.text
+        await ui.press("e", "end", " 8", "escape")
+        assert "shape 64 256 1024 409… " in ui.text, "a value that is cut says so"
 
 
 @synchronous
 async def test_nothing_runs_until_asked_and_then_only_on_the_job_engine():
     engine, jobs = Noting(), Noting()
     async with running(engine=engine, jobs=jobs, pane="bench", settings=QUICK) as ui:
-        for words in ("r times 2 rows", "(CPU,", "peak: 66.9 TFLOP/s", "nothing here is measured"):
+        for words in ("r measures 2 rows", "(CPU,", "peak: 66.9 TFLOP/s", "nothing here is measured"):
             assert words in ui.text
         assert set(jobs.asked) == {DescribeDevice}
         await ui.press("r")

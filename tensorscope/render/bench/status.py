@@ -33,8 +33,8 @@ def _doing(update: BenchProgress) -> str:
 
 
 def ready_line(plan: BenchPlan, machine: Machine | None) -> Text:
-    rows = units.plural(len(plan.cases(machine)), "row") if machine else "the plan"
-    return Text.assemble(("r", KEY), f" times {rows}, within {units.duration(plan.seconds + plan.sustain)}")
+    rows = units.plural(len(plan.cases(machine)), "row") if machine else "it"
+    return Text.assemble(("r", KEY), f" measures {rows} within {units.duration(plan.seconds + plan.sustain)}")
 
 
 def finished_line(run: BenchRun) -> Text:

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from typing import ClassVar
 
+from rich.segment import Segment
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.message import Message
+from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Input, Static
 
@@ -26,6 +28,18 @@ class LineInput(Input):
 
     def validate_value(self, value: str) -> str:
         return "".join(character if character.isprintable() else " " for character in value)
+
+
+class _FieldInput(LineInput):
+    """At rest, a value is shown from its start and says if it is cut, since a part of a number passes for a number."""
+
+    def render_line(self, y: int) -> Strip:
+        width, style = self.size.width, self.rich_style
+        if self.has_focus or not self.value:
+            return super().render_line(y)
+        shown = Text(self.value)
+        shown.truncate(width, overflow="ellipsis", pad=True)
+        return Strip([Segment(shown.plain, style)])
 
 
 class Field(Widget):
@@ -82,7 +96,7 @@ class TextField(Field):
     ) -> None:
         """`leave` places the focus on escape; by default the nearest ancestor that takes it gets it."""
         self._leave = leave
-        self._input = LineInput(value, placeholder)
+        self._input: LineInput = _FieldInput(value, placeholder)
         self._known = value
         super().__init__(key, label, self._input)
 

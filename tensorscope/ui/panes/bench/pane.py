@@ -61,7 +61,7 @@ class BenchPane(WorksheetPane):
 
     def __init__(self, shared: Shared) -> None:
         self._board = Board()
-        super().__init__(shared, OptionForm("The plan", OPTIONS, widths=(21, 20, 16, 19)), self._board)
+        super().__init__(shared, OptionForm("The plan", OPTIONS, widths=(23, 20, 14, 19)), self._board)
         self._plan_fault: FieldError | None = None
         self._device_fault: FieldError | None = None
         self._described: str | None = None
