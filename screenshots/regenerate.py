@@ -10,7 +10,7 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 SHOTS = {
-    "tensor": """--size 120x33 -c "a = torch.arange(12.).view(3, 4)" -c "b = torch.arange(16.).view(4, 4) - 6"
+    "tensor": """--size 120x33 -c "a = torch.arange(-3., 9).view(3, 4)" -c "b = torch.arange(-4., 8).view(4, 3)"
         -c "c = a @ b" --keys escape down right right""",
     "rearrange": """--size 100x30 -c "x = torch.arange(24.).view(2, 3, 4)" -c "y = rearrange(x, 'h s d -> s (h d)')"
         --set cursor=1,5 --keys escape""",

@@ -94,6 +94,24 @@ async def test_one_nan_and_one_infinity_in_a_million_are_drawn_counted_and_reach
         assert "v[700, 123]" in ui.text and "[nan]" in ui.text.split("Storage")[0]
 
 
+@pytest.mark.parametrize("size", [(78, 14), (78, 17), (78, 20), (78, 24), (120, 23)])
+def test_storages_that_only_just_fit_are_whole_and_under_their_own_slot_numbers(prompt, size):
+    prompt.run("a = torch.arange(12.).view(3, 4)", "b = torch.arange(16.).view(4, 4) - 6", "c = a @ b")
+    page = filled(prompt, Scene(prompt.details("c")), size)
+    rows = ["".join(part.text for part in line) for line in page.strip.lines()]
+    at = next(n for n, row in enumerate(rows) if " b " in row)
+    assert "‹-6›" in rows[at] and " 9 " in rows[at] and not any("map" in row for row in rows)
+    numbers = [row for row in rows[:at] if row.startswith(" slot")]
+    assert not numbers or numbers[-1].index("15") + 1 == rows[at].rindex("9")
+
+
+@pytest.mark.parametrize(("value", "words"), [("torch.nan", "no finite value · 6 NaN"), ("7.", "is 7")])
+def test_the_colour_key_gives_no_range_where_there_is_none(prompt, value, words):
+    prompt.run(f"t = torch.full((2, 3), {value})")
+    key = "".join(part.text for part in filled(prompt, Scene(prompt.details("t")), (80, 16)).lines()[-1])
+    assert words in key and "by value" not in key
+
+
 def test_a_large_mask_is_a_triangle_and_a_huge_tensor_says_that_it_is_sampled(prompt):
     prompt.run("m = torch.ones(1024, 1024).tril()", "big = torch.arange(65536.).as_strided((32768, 32768), (1, 1))")
     scene = without_colours(prompt, "m")

@@ -36,6 +36,8 @@ class RowKind(IntEnum):
     BELOW = auto()
     NUMBERS = auto()
     MAP = auto()
+    NOTE = auto()
+    """Left empty for the note, where the values leave no room beside them."""
 
 
 class Band:
@@ -85,6 +87,10 @@ class Band:
     @property
     def is_whole(self) -> bool:
         return self.count <= self.fit * self.folds
+
+    @property
+    def whole_width(self) -> int:
+        return self.count * self.cell_width
 
     @property
     def height(self) -> int:
@@ -143,6 +149,8 @@ class Band:
                     yield kind, words(""), self._padding(slots)
                 elif kind is RowKind.MAP:
                     yield kind, words("map", MUTED) if RowKind.VALUES in self.rows else name, self._map()
+                elif kind is RowKind.NOTE:
+                    yield kind, words(""), []
                 elif kind is RowKind.SLOTS:
                     yield kind, words("slot", MUTED), self.slot_numbers(slots)
                 else:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from tensorscope.core.text import units
 from tensorscope.protocol.tensor import Colouring
@@ -43,8 +44,12 @@ class Strip:
         self._label_width = 2 + max(map(len, labels), default=0)
         self._room = max(width - self._label_width - 1, 1)
         self._has_notes = len(pictures) > 1 and is_computed and self._room >= 2 * _NOTE_WIDTH
+        self._beside_notes = self._room - (_NOTE_WIDTH - 1) * self._has_notes
+        # Storages that only just fit are shown whole, and their notes make way.
+        only_just_fit = self._beside_notes < max((band.whole_width for band in bands), default=0) <= self._room
         for band in bands:
-            band.values_width = band.map_width = self._room - (_NOTE_WIDTH - 1) * self._has_notes
+            band.values_width = self._room if only_just_fit else self._beside_notes
+            band.map_width = self._beside_notes
         # The line above the panel works out the cursor's slot, unless it is busy with the inputs.
         has_working = bool(scene.inputs) and scene.result.show_cursor
         self._has_formula = has_working and not self._has_notes and height > len(bands) + 1
@@ -73,7 +78,7 @@ class Strip:
         cell_width = max((band.cell_width for band in self.bands), default=0)
         value_width = max((band.value_width for band in self.bands), default=0)
         for band in self.bands:
-            if band.count * cell_width <= band.values_width:
+            if band.count * cell_width <= (band.values_width if self._has_ruler else self._beside_notes):
                 band.cell_width, band.value_width = cell_width, value_width
 
     def _choose_rows(self, height: int) -> int:
@@ -86,6 +91,7 @@ class Strip:
             for band, rows in wanted.items():
                 if turn < len(rows) and (spare > 0 or not turn):
                     band.rows, spare = sorted(rows[: turn + 1]), spare - 1
+        self._keep_slot_numbers_apart()
         for band in sorted(self.bands, key=lambda band: band.count):
             rows, folds = [kind for kind in band.rows if kind != RowKind.MAP], math.ceil(band.count / band.fit)
             is_clear = folds <= 1 or len(self.bands) == 1 or (folds == 2 and RowKind.SLOTS in rows)
@@ -94,6 +100,16 @@ class Strip:
             elif rows != band.rows:
                 band.values_width = self._room
         return spare
+
+    def _keep_slot_numbers_apart(self) -> None:
+        """Values without slot numbers would be read by those of the band above, so the lower band takes the row."""
+        for lower, upper in pairwise(reversed(self.bands)):
+            if RowKind.SLOTS in upper.rows and RowKind.VALUES in lower.rows and RowKind.SLOTS not in lower.rows:
+                upper.rows.remove(RowKind.SLOTS)
+                lower.rows.insert(0, RowKind.SLOTS)
+
+    def _covers_note(self, band: Band) -> bool:
+        return RowKind.MAP not in band.rows and min(band.count, band.fit) * band.cell_width > self._beside_notes
 
     def grow_to(self, height: int) -> None:
         """Make the cells taller, if there is room for that."""
@@ -106,6 +122,8 @@ class Strip:
         rows = [RowKind.VALUES, *[RowKind.SLOTS] * (not self._has_ruler), *[RowKind.NUMBERS] * len(band.numbers)]
         if not band.is_whole:
             rows.insert(3 if len(self.bands) == 1 else int(band.picture is self._scene.result), RowKind.MAP)
+        elif band.whole_width > self._beside_notes and band.picture is not self._scene.result:
+            rows.append(RowKind.NOTE)
         return rows
 
     def _tops(self) -> Iterator[tuple[int, Band]]:
@@ -135,10 +153,12 @@ class Strip:
             lines.append(fitted(fitted([words(" slot", MUTED)], self._label_width) + numbers, width))
         for top, band in self._tops():
             lines += [[gap(width)]] * (top - len(lines))
-            note = self._note(band)
+            note, note_row = self._note(band), RowKind.MAP if RowKind.MAP in band.rows else RowKind.VALUES
             for kind, label, cells in band.lines():
                 line = fitted([gap(1), label], self._label_width) + cells
-                if note and kind == (RowKind.MAP if RowKind.MAP in band.rows else RowKind.VALUES):
+                if kind is RowKind.NOTE:
+                    line += note
+                elif note and kind is note_row and not self._covers_note(band):
                     line, note = [*fitted(line, self._notes_start()), gap(1), *note], []
                 lines.append(fitted(line, width))
         return lines

@@ -75,17 +75,22 @@ def colour_key(picture: Picture, has_sources: bool, has_dots: bool, width: int) 
             strict=True,
         )
         return [words("  ".join(f"{symbol} {meaning}" for symbol, meaning in meanings), MUTED)]
+    is_counted = picture.is_summarized and not (found and found.is_sampled)
     if picture.channel is not None:
         key = [words("colour: red, green and blue", MUTED)]
     elif not picture.by_value:
         hues = [Segment(" ", palette.text_on(palette.of_origin(hue, 1))) for hue in range(3)]
         key = [words("colour ", MUTED), *hues, words(" is the slot that an element started in", MUTED)]
+    elif is_counted and found and found.low is None and (found.nan or found.inf):
+        key = [words("no finite value", MUTED)]
+    elif is_counted and found and found.low is not None and found.low == found.high:
+        swatch = Segment(" ", palette.text_on(palette.of_value(found.low, found.low, found.low, look.is_dark)))
+        key = [words("colour ", MUTED), swatch, swatch, words(f" is {_figure(found.low)}", MUTED)]
     else:
         low, high = picture.value_range
         steps = (low * (1 - n / (_SWATCHES - 1)) + high * n / (_SWATCHES - 1) for n in range(_SWATCHES))
         ramp = [Segment(" ", palette.text_on(palette.of_value(v, low, high, look.is_dark))) for v in steps]
         key = [words(f"colour by value: {_figure(low)} ", MUTED), *ramp, words(f" {_figure(high)}", MUTED)]
-    is_counted = picture.is_summarized and not (found and found.is_sampled)
     for count, name in ((found.nan, "NaN"), (found.inf, "inf")) if is_counted and found else ():
         key += [words(" · ", MUTED), words(f"{units.count(count)} {name}", BAD)] * bool(count)
     cursor = picture.bracket(palette.of_origin(0, 1))

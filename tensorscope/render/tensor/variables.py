@@ -14,6 +14,8 @@ from tensorscope.render.text import plain, printable
 _BRANCHES = {(True, True): "─", (True, False): "┬", (False, False): "├", (False, True): "└"}
 _NARROW = 60
 _BAR_WIDTH = 8
+_BESIDE_SHAPE = 5 + len("bfloat16")
+"""The branch, the gaps and a dtype, which a long name must leave room for."""
 
 
 def column_widths(rows: Collection[VariableRow]) -> tuple[int, int]:
@@ -29,7 +31,7 @@ def variable_line(row: VariableRow, width: int, widths: tuple[int, int]) -> Text
     """A narrow list leaves out the storage's size and the bar of the slots in use."""
     facts, wide = row.facts, width > _NARROW
     group = f"{row.group:<4} " + f"{units.size(row.group_bytes):>7} " * wide
-    names = min(widths[0], max(8, width - len(group) - 20))
+    names = min(widths[0], max(8, width - len(group) - max(20, (widths[1] + _BESIDE_SHAPE) * wide)))
     name = printable(row.name) if len(row.name) <= names else "…" + printable(row.name)[1 - names :]
     branch = (group if row.first and row.group else " " * len(group)) + _BRANCHES[row.first, row.last]
     line = Text.assemble((branch, MUTED), " ", (name.ljust(names), STRONG), ("* " if row.changed else "  ", "magenta"))
