@@ -41,7 +41,7 @@ def test_a_lora_run_of_qwen3_by_its_hub_name(cli):
     line = "budget --model Qwen/Qwen3-8B --lora 16 --gpus 1 --seq 2048 --checkpointing"
     reply = cli(*line.split(), "--json").json
     assert (reply["method"], reply["verdict"], reply["trainable_parameters"]) == ("measured", "fits", 43_646_976)
-    assert "Measured for qwen3-8b, on 1 of its 36 layers" in cli(*line.split()).out
+    assert "Measured for qwen3-8b, by a dry run of 1 layer in 36" in cli(*line.split()).out
 
 
 def test_a_measurement_agrees_with_the_formula_on_a_window_and_on_experts(tmp_path):

@@ -24,7 +24,7 @@ def method(plan: TrainingPlan) -> str:
         return f"By formula, for {'the ' * (plan.model.name == TYPED)}{plan.model.name}."
     measured = measurement_of(plan.model, plan.recipe)
     repeats = [block.repeats for block in measured.blocks if block.input_each]
-    return f"Measured for {plan.model.name}, on {len(repeats)} of its {sum(repeats)} layers."
+    return f"Measured for {plan.model.name}, by a dry run of {plural(len(repeats), 'layer')} in {sum(repeats)}."
 
 
 def measuring(missing: NotMeasured, doing: str) -> Text:

@@ -31,6 +31,10 @@ Answer = tuple[str, Element, Sequence[Stores]]
 _HISTOGRAM_ROWS = 7
 _CHART_ROWS = 6
 _MOSTLY_VECTORS = "Most of these are norms or biases, which are rarely quantized; add --matrices."
+_FIGURES_MEAN = (
+    "The error is ‖cast − original‖ ÷ ‖original‖, which is not the model's loss of accuracy. Zeroed values became 0, "
+    "and those that overflow or are clipped rounded past the format's largest."
+)
 _FOR_BLOCKS = "For the 4-bit formats that models ship in, add --to mxfp4,nvfp4,nf4,int4."
 
 
@@ -116,6 +120,7 @@ def cast_pages(
     """What a user decides by comes last, where it stays on the screen. `bytes_left` are in the file and not cast."""
     total = report.total()
     lines = [line for target in targets for line in _ranking(report, total, target, most, width)]
+    lines += [*inset(_FIGURES_MEAN, width, MUTED), Text()]
     if targets[1:]:
         comparison = tradeoff.Comparison(report, targets)
         sentences = filter(None, [*comparison.verdicts(), comparison.caveat])
