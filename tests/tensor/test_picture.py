@@ -105,7 +105,7 @@ def test_storages_that_only_just_fit_are_whole_and_under_their_own_slot_numbers(
     assert not numbers or numbers[-1].index("15") + 1 == rows[at].rindex("9")
 
 
-@pytest.mark.parametrize(("value", "words"), [("torch.nan", "no finite value · 6 NaN"), ("7.", "is 7")])
+@pytest.mark.parametrize(("value", "words"), [("torch.nan", "no finite value · 6 NaN"), ("7.", "every value is 7")])
 def test_the_colour_key_gives_no_range_where_there_is_none(prompt, value, words):
     prompt.run(f"t = torch.full((2, 3), {value})")
     key = "".join(part.text for part in filled(prompt, Scene(prompt.details("t")), (80, 16)).lines()[-1])

@@ -84,8 +84,7 @@ def colour_key(picture: Picture, has_sources: bool, has_dots: bool, width: int) 
     elif is_counted and found and found.low is None and (found.nan or found.inf):
         key = [words("no finite value", MUTED)]
     elif is_counted and found and found.low is not None and found.low == found.high:
-        swatch = Segment(" ", palette.text_on(palette.of_value(found.low, found.low, found.low, look.is_dark)))
-        key = [words("colour ", MUTED), swatch, swatch, words(f" is {_figure(found.low)}", MUTED)]
+        key = [words(f"every {'finite ' * bool(found.nan or found.inf)}value is {_figure(found.low)}", MUTED)]
     else:
         low, high = picture.value_range
         steps = (low * (1 - n / (_SWATCHES - 1)) + high * n / (_SWATCHES - 1) for n in range(_SWATCHES))
