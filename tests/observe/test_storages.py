@@ -9,6 +9,7 @@ from torch.utils.checkpoint import checkpoint
 
 from tensorscope.engine.observe.mode import Observer
 from tensorscope.engine.observe.subscriber import Subscriber
+from tensorscope.engine.tensor.workspace import Workspace
 
 
 class Total(Subscriber):
@@ -88,3 +89,17 @@ def test_a_sparse_tensor_holds_its_values_and_indices():
         assert total.now == 5 * 4 + 2 * 5 * 8
         del sparse
         assert total.now == 0
+
+
+def test_an_operation_that_writes_to_an_argument_may_allocate_its_result_too():
+    @torch.library.custom_op("tensorscope_tests::attend", mutates_args=["cache"])
+    def attend(x: torch.Tensor, cache: torch.Tensor) -> torch.Tensor:
+        return cache.add_(x) * 2
+
+    workspace = Workspace()
+    workspace.names["attend"] = attend
+    workspace.run("x, cache = torch.randn(6), torch.zeros(6)", 1)
+    for number, code in enumerate(["y = F.rrelu(x, training=True)", "y = attend(x, cache)"], 2):
+        step = workspace.run(code, number)
+        assert (step.effect, step.stages[-1].effect, step.stages[-1].nbytes) == ("new", "new", 24)
+    assert (step.allocated, step.changed) == (24, ("cache",))

@@ -76,6 +76,15 @@ def usual_effect(op: Op, name: str) -> OpEffect:
     return OpEffect.VIEW if op.is_view or name in _UNDECLARED_VIEWS or op.namespace == "prim" else OpEffect.NEW
 
 
+def allocates(op: Op, name: str) -> bool:
+    """Whether a result's storage that has not been seen before is the operation's own work."""
+    effect = usual_effect(op, name)
+    # `set_` is how torch.load and deepcopy bring in a storage that they have allocated themselves.
+    return (
+        effect is OpEffect.NEW or name == "set_" or (effect is OpEffect.WRITE and torch_private.declares_new_result(op))
+    )
+
+
 def written_arguments(op: Op, name: str) -> tuple[str, ...]:
     if name in _UPDATES_STATISTICS:
         return ("running_mean", "running_var", *torch_private.declared_writes(op))

@@ -29,6 +29,7 @@ class OpInfo:
     """Without its namespace and overload, such as `clone`."""
     arguments: tuple[str, ...]
     effect: OpEffect
+    allocates: bool
     writes: tuple[str, ...]
     """The arguments whose elements it overwrites."""
     moved: tuple[int, ...]
@@ -50,6 +51,7 @@ class OpInfo:
             name,
             arguments=tuple(torch_private.argument_names(op)) if has_schema else (),
             effect=effect,
+            allocates=effects.allocates(op, name),
             writes=effects.written_arguments(op, name),
             moved=effects.moved_arguments(op, name),
             can_copy=effects.can_copy(op, name),

@@ -26,7 +26,6 @@ _Plan = tuple[OpInfo, Callable[..., Any] | None, bool, list[_Hook], list[_Hook],
 """An operation, its direct kernel, whether it is composite, the guards, the hooks before and after, the accounting."""
 Kernels = Callable[..., Any]
 """Gives an operation's result, from its OpInfo and then its own arguments."""
-_NEW = OpEffect.NEW
 # Frequent operations whose kernels, like those of views and pointwise ones, call no other that could be affected.
 _SELF_CONTAINED = {"_local_scalar_dense", "_unsafe_view", "addmm", "bmm", "empty", "mean", "mm", "sum"}
 _SELF_CONTAINED |= {"native_layer_norm", "native_layer_norm_backward"}
@@ -93,7 +92,7 @@ class Observer(torch_private.DispatchMode):
         if self._follows_nodes and get_ident() == finder.thread:
             if nodes_made() != finder.nodes_seen:
                 blame = finder.note_new_nodes(sys._getframe(1))
-            elif info.effect is _NEW and account:
+            elif info.allocates and account:
                 blame = finder.blame(sys._getframe(1))
         if kernel and not (account or after or before or guards or is_composite):
             try:
@@ -193,8 +192,7 @@ def _accounting_for(info: OpInfo) -> _Accounting | None:
 def _account_for(storages: StorageTable, event: OpEvent) -> None:
     """Enter the results in the storage table, and see whether they are a copy."""
     info, result = event.info, event.result
-    # `set_` is how torch.load and deepcopy bring in a storage that they have allocated themselves.
-    maker = event if info.effect is _NEW or info.name == "set_" else None
+    maker = event if info.allocates else None
     if type(result) is torch.Tensor:
         storages.within(result, maker)
     else:

@@ -148,6 +148,11 @@ def declared_writes(op: Op) -> list[str]:
     return [a.name for a in op._schema.arguments if a.alias_info is not None and a.alias_info.is_write]
 
 
+def declares_new_result(op: Op) -> bool:
+    """Whether the schema has a result that is none of the arguments."""
+    return any(result.alias_info is None for result in op._schema.returns)
+
+
 def kernel_of(op: Op) -> Callable[..., Any]:
     """Calling this skips one Python frame."""
     return op if is_higher_order(op) else op._op  # type: ignore[no-any-return]

@@ -202,6 +202,8 @@ class StepRecorder(Subscriber):
             # A custom operation may give back an input without declaring it.
             is_alias = made.storage is not None and made.storage not in event.allocated and not event.written
             effect = Effect.VIEW if event.effect is OpEffect.NEW and is_alias else _EFFECTS[event.effect]
+            if effect is Effect.IN_PLACE and made.storage in event.allocated:
+                effect = Effect.NEW  # It updates an argument, such as a cache, and gives a new tensor too.
             nbytes = made.bare_facts.storage_bytes if effect in (Effect.NEW, Effect.COPY) else 0
             if event.copy and event.written:
                 nbytes = event.copy.nbytes // len(results)
