@@ -211,6 +211,14 @@ def test_every_choice_fills_the_page_exactly_and_keeps_the_cursor_within_reach(p
             assert 0 <= found[1] < found[0].facts.slots
 
 
+@pytest.mark.parametrize("shape", [(5000, 60), (60, 5000)])
+def test_the_short_side_of_a_narrow_matrix_is_still_drawn_in_detail(prompt, shape):
+    prompt.run(f"w = torch.zeros{shape}")
+    page = filled(prompt, Scene(prompt.details("w")), (200, 40))
+    short, long = sorted(page.drawing(page.scene.result).scale.blocks)
+    assert 30 <= short < long
+
+
 def test_the_cursor_leaves_an_input_that_no_longer_fits(prompt):
     prompt.run("b, c, d = x + 1, x + 2, x + 3", "e = x + b + c + d")
     scene = Scene(prompt.details("e"))

@@ -74,8 +74,9 @@ def find_with(read: Callable[[Any, str], U], text: str, presets: Mapping[str, T]
     if os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on a name that is too long
         path /= "config.json"
     elif not (os.path.lexists(path) or os.sep in text or path.suffix.lower() == ".json"):
-        family = [name for name in presets if fold(name)[:_FAMILY_LETTERS] == fold(text)[:_FAMILY_LETTERS]]
-        choices = presets if misspelt(text, presets) else family or presets
+        starts = (fold(text), fold(text)[:_FAMILY_LETTERS])
+        exact, similar = ([name for name in presets if fold(name).startswith(start)] for start in starts)
+        choices = presets if misspelt(text, presets) else exact or similar or presets
         raise InputError(f"unknown model {clip(text)!r}, and no config.json has that path; {advice(text, choices)}")
     if os.path.exists(path) and not os.path.isfile(path):  # noqa: PTH110, PTH113
         raise InputError(f"{path} is not a regular file")

@@ -83,11 +83,13 @@ def _of_slices(picture: Picture, width: int, height: int) -> list[Scale]:
     gutter = min(len(str(table.rows - 1)) + 1, width // 2)
     room = 2 * (height - 1), width - gutter
     label = len(slice_label(picture, table, table.slices - 1)) if table.slices > 1 else 0
+    fit = max(-(-table.rows // room[0]), -(-table.columns // room[1]))
+    # A matrix as narrow as an embedding table cannot keep its proportions anyway, so its short side gets more dots.
+    is_narrow = table.slices == 1 and picture.channel is None and min(table.rows, table.columns) < _FEWEST_DOTS * fit
+    fewest = max(_FEWEST_DOTS, room[0] * 2 // 3 * is_narrow)
 
     def scale(side: int, label_width: int = 0) -> Scale:
-        most = (
-            -(-size // min(_FEWEST_DOTS, dots)) for size, dots in zip((table.rows, table.columns), room, strict=True)
-        )
+        most = (-(-size // min(fewest, dots)) for size, dots in zip((table.rows, table.columns), room, strict=True))
         # Where there is width to spare, a dot covers half as many columns as rows. An image keeps its proportions.
         across = side if picture.channel is not None else min(side, max(-(-side // 2), -(-table.columns // room[1])))
         rows, columns = (min(each, limit) for each, limit in zip((side, across), most, strict=True))
@@ -101,7 +103,6 @@ def _of_slices(picture: Picture, width: int, height: int) -> list[Scale]:
         sizes = ((high, min(high * n, widest)) for high in range(highest, 0, -1) for n in range(stretch, 0, -1))
         return [replace(base, high=high, wide=wide) for high, wide in sizes]
 
-    fit = max(-(-table.rows // room[0]), -(-table.columns // room[1]))
     found = [scale(1 << n) for n in range((fit - 1).bit_length())] + magnified(scale(fit))[:1]
     if table.slices > 1:
         sizes = magnified(scale(fit, label))
