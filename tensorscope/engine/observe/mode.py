@@ -16,7 +16,7 @@ from tensorscope.engine.observe.calls import watching_calls
 from tensorscope.engine.observe.effects import OpEffect
 from tensorscope.engine.observe.events import OpEvent, OpInfo
 from tensorscope.engine.observe.sites import SiteFinder
-from tensorscope.engine.observe.storages import PLAIN_TYPES, StorageTable
+from tensorscope.engine.observe.storages import PLAIN_TYPES, StorageTable, identity
 from tensorscope.engine.observe.subscriber import Guard, Subscriber
 from tensorscope.engine.observe.torch_private import Op, nodes_made
 
@@ -61,7 +61,7 @@ class Observer(torch_private.DispatchMode):
         self._before, self._after = self._overriding("before"), self._overriding("after")
         self._failed = self._contained_hooks("failed")
         self._plans: dict[int, _Plan] = {}
-        """By the operation's `id`, which is quicker to look up than its hash. Each plan keeps its operation alive."""
+        """By the operation's identity, since its own hash is slow. Each plan keeps its operation alive."""
         for subscriber in subscribers:
             subscriber.ask_again = self._plans.clear
         self._entered: list[ExitStack] = []
@@ -86,7 +86,7 @@ class Observer(torch_private.DispatchMode):
 
     def __torch_dispatch__(self, op: Op, types: object, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         # This runs for every operation, so whatever can be decided ahead is in the plan.
-        info, kernel, is_composite, guards, before, after, account = self._plans.get(id(op)) or self._plan(op)
+        info, kernel, is_composite, guards, before, after, account = self._plans.get(identity(op)) or self._plan(op)
         kwargs, finder, blame = kwargs or {}, self._finder, None
         # On a GPU, backward runs on another thread, which has no frame above this one.
         if self._follows_nodes and get_ident() == finder.thread:
@@ -134,7 +134,7 @@ class Observer(torch_private.DispatchMode):
         before, after = ([each for each in hooked if each.watches(info)] for hooked in (self._before, self._after))
         is_composite = not torch_private.is_higher_order(op) and torch_private.is_composite(op)
         kernel = partial(self._kernels, info) if self._kernels else None if is_composite else _direct_kernel(info)
-        self._plans[id(op)] = plan = (
+        self._plans[identity(op)] = plan = (
             info,
             kernel,
             is_composite,
@@ -176,8 +176,10 @@ def _contain(bugs: list[str], hook: _Hook, *args: object) -> None:
 def _direct_kernel(info: OpInfo) -> Callable[..., Any] | None:
     """The kernel, if it is safe to call directly, which is several times cheaper than restoring the caller's state."""
     op = info.op
-    calls_no_other = torch_private.is_higher_order(op) or (
-        op.namespace == "aten" and (info.is_pointwise or op.is_view or info.name in _SELF_CONTAINED)
+    calls_no_other = (
+        torch_private.is_higher_order(op)
+        or op.namespace == "profiler"
+        or (op.namespace == "aten" and (info.is_pointwise or op.is_view or info.name in _SELF_CONTAINED))
     )
     return torch_private.kernel_of(op) if calls_no_other else None
 

@@ -1,7 +1,7 @@
 """The only identity of memory: one record for each storage, for as long as that storage lives.
 
 A data pointer would not do, since addresses are reused and meta tensors have none. torch keeps one Python object for
-each storage, so its `id` serves as the key and a weak reference to it tells when the memory is freed.
+each storage, so its identity serves as the key and a weak reference to it tells when the memory is freed.
 """
 
 import weakref
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from tensorscope.engine.observe.events import OpEvent
 
 PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+identity: Callable[[object], int] = object.__hash__
+"""Unique among living objects, as `id` is. `id` calls the audit hook that guards files, and is four times slower."""
 
 
 class Storage:
@@ -56,7 +58,7 @@ class StorageTable:
     def __init__(self) -> None:
         self._records: dict[int, Storage] = {}
         self._keys: dict[int, int] = {}
-        """From the `id` of a record's weak reference to its key. A callback of its own for each would cost more."""
+        """From the identity of a record's weak reference to its key. A callback of its own for each would cost more."""
         self._on_death = self._forget
         self._listeners: list[StorageListener] = []
         self._on_bug: Callable[[Exception], None] = _raise
@@ -74,7 +76,7 @@ class StorageTable:
         if type(tensor) in PLAIN_TYPES and torch_private.has_any_storage(tensor):
             # Most calls find a known storage or a fresh result, and neither needs the slower checks.
             owner = tensor.untyped_storage()
-            record = self._records.get(id(owner))
+            record = self._records.get(identity(owner))
             if record is not None and record.nbytes == owner.nbytes():
                 return [record]
             if record is None and event is not None and event.info.name != "_efficientzerotensor":
@@ -82,7 +84,7 @@ class StorageTable:
         records = []
         for part in dense_parts(tensor):
             owner = part.untyped_storage()
-            record = self._records.get(id(owner))
+            record = self._records.get(identity(owner))
             if record is None:
                 record = self._add(owner, owner.nbytes(), part, event)
             elif record.nbytes != owner.nbytes():
@@ -102,7 +104,7 @@ class StorageTable:
 
         def resize_(owner: torch.UntypedStorage, size: int) -> Any:
             result = inner(owner, size)
-            if (record := self._records.get(id(owner))) is not None:
+            if (record := self._records.get(identity(owner))) is not None:
                 self._resize(record, owner.nbytes())
             return result
 
@@ -121,8 +123,9 @@ class StorageTable:
         return Storage(owner, nbytes, forget)
 
     def _add(self, owner: Any, nbytes: int, holder: Any, event: "OpEvent | None") -> Storage:
-        self._records[id(owner)] = record = self._new_record(owner, nbytes, self._on_death, holder, event is not None)
-        self._keys[id(record.owner)] = id(owner)
+        key = identity(owner)
+        self._records[key] = record = self._new_record(owner, nbytes, self._on_death, holder, event is not None)
+        self._keys[identity(record.owner)] = key
         if event is not None:
             event.allocated = (*event.allocated, record)
         try:
@@ -141,7 +144,7 @@ class StorageTable:
             self._on_bug(error)
 
     def _forget(self, reference: object) -> None:
-        if (record := self._records.pop(self._keys.pop(id(reference), 0), None)) is not None:
+        if (record := self._records.pop(self._keys.pop(identity(reference), 0), None)) is not None:
             if self.unfilled_bytes:
                 self.unfilled_bytes.pop(record, None)
             try:

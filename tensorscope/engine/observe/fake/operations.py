@@ -134,7 +134,7 @@ class FakeOperations:
 
 def _touches_no_elements(info: OpInfo) -> bool:
     is_layout_only = info.effect in (OpEffect.VIEW, OpEffect.RELAYOUT) and info.name not in _GROWS
-    return is_layout_only or info.name in effects.FROM_OUTSIDE or info.op.namespace == "profiler"
+    return is_layout_only or info.name in effects.FROM_OUTSIDE
 
 
 def _common_device(inputs: Sequence[torch.Tensor]) -> torch.device:

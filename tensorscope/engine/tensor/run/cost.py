@@ -7,7 +7,6 @@ import torch
 
 from tensorscope.core.step_cost import Verdict, judge
 from tensorscope.engine.arrays import tensors_in
-from tensorscope.engine.devices import rating_of
 from tensorscope.engine.observe.effects import FROM_OUTSIDE, MAKE_ROOM, OpEffect
 from tensorscope.engine.observe.events import OpEvent, OpInfo
 from tensorscope.engine.observe.storages import dense_parts
@@ -88,8 +87,7 @@ class CostTally:
         if (flops := event.flops) is None:
             self.uncounted.add(event.info.name)
         elif flops:
-            first = event.args[0] if isinstance(event.args[0], _Tensor) else event.inputs[0]
-            rating = rating_of(first.dtype, first.device, "conv" in event.info.name)
+            rating = event.rating
             self.flops[rating] = self.flops.get(rating, 0) + flops
         return flops or 0
 
@@ -110,8 +108,7 @@ class CostTally:
             shapes = [(batch, rows, inner, keys), (batch, rows, keys, value.shape[-1])]
         else:
             return
-        rating = rating_of(tensors[0].dtype, tensors[0].device)
-        self.products.update((Product(*shape, rating), None) for shape in shapes if all(shape))
+        self.products.update((Product(*shape, event.rating), None) for shape in shapes if all(shape))
 
     @property
     def verdict(self) -> Verdict | None:

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from tensorscope.engine.arrays import Array
-from tensorscope.engine.observe.storages import Storage, StorageTable
+from tensorscope.engine.observe.storages import Storage, StorageTable, identity
 
 if TYPE_CHECKING:
     from tensorscope.engine.tensor.state.origins import Origin
@@ -150,7 +150,7 @@ class StepStorages(StorageTable):
     def of(self, value: Array, created_in_step: int) -> StepStorage:
         """The storage of a strided tensor or an array. `created_in_step` counts only if it is unknown so far."""
         owner = _owner(value)
-        storage = cast(StepStorage | None, self._records.get(id(owner)))
+        storage = cast(StepStorage | None, self._records.get(identity(owner)))
         if storage is None:
             storage = cast(StepStorage, self._add(owner, 0, value, None))
             storage.created_in_step = created_in_step
