@@ -33,7 +33,8 @@ def _stored_values(tensor: Any) -> int:
 def _product(left: Any, right: Any, *rest: Any) -> int | None:
     """Each stored value meets one row or column of the other side. Of two sparse sides, that depends on the indices."""
     if right.layout == torch.strided:
-        return 2 * _stored_values(left) * int(right.shape[-1] if right.dim() > 1 else 1)
+        shape = right.shape
+        return 2 * _stored_values(left) * int(shape[-1] if len(shape) > 1 else 1)
     if left.layout == torch.strided:
         return 2 * _stored_values(right) * int(left.shape[-2] if left.dim() > 1 else 1)
     return None

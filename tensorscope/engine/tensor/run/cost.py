@@ -25,7 +25,7 @@ def _bytes_in(values: Sequence[Any]) -> int:
     for value in values:
         if isinstance(value, _Tensor):
             try:
-                total += value.nbytes if all(value.stride()) else _bytes_without_repeats(value)
+                total += _bytes_without_repeats(value) if 0 in value.stride() else value.nbytes
             except RuntimeError:  # It is sparse or nested.
                 total += sum(part.untyped_storage().nbytes() for part in dense_parts(value))
         elif type(value) in (list, tuple):

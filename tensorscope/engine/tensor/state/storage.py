@@ -72,7 +72,7 @@ class StepStorage(Storage):
     _kept: Bytes | None = None
 
     def __init__(self, owner: Owner, nbytes: int, forget: Callable[[object], None], step: int, itemsize: int) -> None:
-        super().__init__(owner, nbytes, forget)
+        Storage.__init__(self, owner, nbytes, forget)  # Quicker than super(), and this runs for every allocation.
         self.created_in_step = step
         self.itemsize = itemsize or 1
 
