@@ -73,7 +73,7 @@ def usual_effect(op: Op, name: str) -> OpEffect:
         return OpEffect.RELAYOUT
     if torch_private.declared_writes(op):
         return OpEffect.WRITE
-    # These only ask about a tensor or mark a range for torch's profiler, so they cost as little as a view.
+    # A prim operation only asks about a tensor, and a profiler one only marks a time, so both are as free as a view.
     touches_no_element = op.namespace in ("prim", "profiler")
     return OpEffect.VIEW if op.is_view or name in _UNDECLARED_VIEWS or touches_no_element else OpEffect.NEW
 
